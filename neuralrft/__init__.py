@@ -1,0 +1,35 @@
+"""Neural population networks for reference frame transformations in reaching."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Public names load on first use, which keeps `import neuralrft` and `--help` quick.
+_PUBLIC = {
+    "circuit": ["Circuit", "Node", "add", "integrate", "scale", "signal", "subtract", "transform"],
+    "comparison": ["Comparison", "compare"],
+    "conditions": ["Column", "Conditions", "grid"],
+    "errors": ["InputError"],
+    "model": ["Layout", "Limits", "Model"],
+    "models": ["load_model"],
+    "network.build": ["build_network"],
+    "network.layers": ["Network"],
+    "network.settings": ["NetworkSettings"],
+    "parameters": ["Parameters"],
+    "prediction": ["predict"],
+    "simulation": ["simulate"],
+    "tables": ["read_parameters"],
+}
+_HOME = {name: module for module, names in _PUBLIC.items() for name in names}
+__all__ = sorted(_HOME)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME:
+        raise AttributeError(f"module 'neuralrft' has no attribute {name!r}")
+    return getattr(import_module(f"neuralrft.{_HOME[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

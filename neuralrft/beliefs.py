@@ -1,0 +1,185 @@
+"""What a circuit means: the Gaussian belief at each node, given its signals.
+
+Arrays put components first and cases (conditions or trials) last.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from neuralrft.circuit import Array, Circuit, Node, Posterior, Transform, apply, given
+from neuralrft.conditions import Conditions
+from neuralrft.errors import InputError
+
+#: Cubature points lie this many SDs out, where they match a Gaussian's fourth moment.
+STEP = np.sqrt(3.0)
+
+
+class Belief(NamedTuple):
+    """A Gaussian for each case. An axis that is not `present` holds no information."""
+
+    mean: Array  # (components, cases)
+    cov: Array  # (components, components, cases)
+    present: Array  # (components, cases), bool
+    weights: tuple[Array, ...] = ()  # of an integration: a matrix like `cov` for each input
+
+    @property
+    def var(self) -> Array:
+        return np.einsum("iin->in", self.cov)
+
+
+def independent(mean: Array, var: Array, present: Array) -> Belief:
+    """The belief in a signal whose axes have independent noise."""
+    present = np.broadcast_to(present, mean.shape)
+    cov = np.eye(len(mean))[:, :, None] * np.where(present, var, 0.0)
+    return Belief(mean, cov, present)
+
+
+def sense(circuit: Circuit, conditions: Conditions) -> dict[str, Belief]:
+    """Each signal's mean and variance in each condition.
+
+    A column ``<signal>_reliability`` multiplies that signal's precision; 0 removes the signal.
+    """
+    senses = {}
+    for node in circuit.signals:
+        mean, var = given(node.mean, conditions), given(node.var, conditions)
+        present = given(node.present, conditions) > 0
+        reliability = conditions.columns.get(f"{node.name}_reliability")
+        if reliability is not None:
+            present = present & (reliability > 0)
+            var = var / np.where(reliability > 0, reliability, 1.0)
+        belief = senses[node.name] = independent(mean, var, present)
+        conditions.require(np.isfinite(mean), f"the mean of signal {node.name!r} is not finite")
+        conditions.require(
+            np.isfinite(belief.var) & (belief.var >= 0),
+            f"the variance of signal {node.name!r} is negative or not finite",
+        )
+    return senses
+
+
+def propagate(circuit: Circuit, senses: Mapping[str, Belief]) -> dict[str, Belief]:
+    """The belief at every node. It is NaN where a transform is undefined."""
+    beliefs = dict(senses)
+    for node in circuit:
+        inputs = [beliefs[source.name] for source in node.inputs]
+        if isinstance(node, Transform):
+            beliefs[node.name] = _transform(node, inputs)
+        elif isinstance(node, Posterior):
+            beliefs[node.name] = _posterior(node, inputs)
+        elif inputs:
+            beliefs[node.name] = _integrate(node, inputs)
+    return beliefs
+
+
+def evaluate(
+    circuit: Circuit, beliefs: Mapping[str, Belief], draws: Mapping[str, Array]
+) -> dict[str, Array]:
+    """Push values of the signals, (components, draws, cases), through the fixed weights."""
+    values = dict(draws)
+    for node in circuit:
+        inputs = [values[source.name] for source in node.inputs]
+        if isinstance(node, Transform):
+            values[node.name] = apply(node, inputs)
+        elif inputs:
+            values[node.name] = _weigh(beliefs[node.name].weights, inputs)
+    return values
+
+
+def star(means: list[Array], roots: list[Array]) -> list[Array]:
+    """Cubature points (components, 1 + 2n, cases) of independent Gaussians with n axes in all.
+
+    The centre comes first, then a step up each axis, then a step down each.
+    """
+    axes = sum(len(mean) for mean in means)
+    points, first = [], 1
+    for mean, root in zip(means, roots, strict=True):
+        point = np.repeat(mean[:, None], 1 + 2 * axes, axis=1)
+        point[:, first : first + len(mean)] += STEP * root
+        point[:, first + axes : first + axes + len(mean)] -= STEP * root
+        points.append(point)
+        first += len(mean)
+    return points
+
+
+def slopes_and_bends(values: Array) -> tuple[Array, Array]:
+    """First- and second-order parts of values at `star` points, each (components, n, cases).
+
+    The mean is the centre plus Σ bend / √2, and the variance is Σ slope² + Σ bend².
+    """
+    axes = values.shape[1] // 2
+    centre, up, down = values[:, :1], values[:, 1 : 1 + axes], values[:, 1 + axes :]
+    return (up - down) / (2 * STEP), (up + down - 2 * centre) / (np.sqrt(2) * STEP**2)
+
+
+def root(cov: Array) -> Array:
+    """Cholesky factors of covariances that may be singular."""
+    lower = np.zeros_like(cov)
+    lower[0, 0] = np.sqrt(cov[0, 0])
+    if len(cov) == 2:
+        np.divide(cov[1, 0], lower[0, 0], out=lower[1, 0], where=lower[0, 0] > 0)
+        lower[1, 1] = np.sqrt(np.maximum(cov[1, 1] - lower[1, 0] ** 2, 0.0))
+    return lower
+
+
+def inverse(matrix: Array) -> Array:
+    """Inverses of symmetric matrices, with a ridge so that a noiseless axis gets all the weight."""
+    if len(matrix) == 1:
+        return 1 / (matrix + 1e-60)
+    a, b, d = matrix[0, 0], matrix[0, 1], matrix[1, 1]
+    ridge = 1e-11 * (a + d) + 1e-60
+    a, d = a + ridge, d + ridge
+    return np.array([[d, -b], [-b, a]]) / (a * d - b * b)
+
+
+def _weigh(weights: tuple[Array, ...], values: list[Array]) -> Array:
+    pairs = zip(weights, values, strict=True)
+    return np.asarray(sum(np.einsum("ijn,j...n->i...n", weight, value) for weight, value in pairs))
+
+
+def _transform(node: Transform, inputs: list[Belief]) -> Belief:
+    means = [belief.mean for belief in inputs]
+    if node.coefficients:
+        mean = apply(node, means)
+        cov = sum(k**2 * belief.cov for k, belief in zip(node.coefficients, inputs, strict=True))
+        return Belief(mean, np.asarray(cov), np.all([belief.present for belief in inputs], axis=0))
+    values = apply(node, star(means, [root(belief.cov) for belief in inputs]))
+    present = np.concatenate([belief.present for belief in inputs]).all(axis=0)
+    if not present.all():
+        values = np.where(present, values, 0.0)
+    parts = np.concatenate(slopes_and_bends(values), axis=1)
+    mean = values[:, 0]
+    return Belief(
+        mean, np.einsum("ikn,jkn->ijn", parts, parts), np.broadcast_to(present, mean.shape)
+    )
+
+
+def _integrate(node: Node, inputs: list[Belief]) -> Belief:
+    if len({len(belief.mean) for belief in inputs}) > 1:
+        raise InputError(f"the inputs of {node.name!r} differ in their number of components")
+    if np.any(sum(belief.present & (belief.var == 0) for belief in inputs) > np.int64(1)):
+        raise InputError(f"{node.name!r} cannot weigh two inputs that both have zero variance")
+    precisions = [inverse(b.cov) * (b.present[:, None] & b.present) for b in inputs]
+    present = np.any([belief.present for belief in inputs], axis=0)
+    cov = inverse(np.sum(precisions, axis=0)) * (present[:, None] & present)
+    weights = tuple(np.einsum("ijn,jkn->ikn", cov, precision) for precision in precisions)
+    return Belief(_weigh(weights, [belief.mean for belief in inputs]), cov, present, weights)
+
+
+def _posterior(node: Posterior, inputs: list[Belief]) -> Belief:
+    """Generalized least squares, on each axis alone."""
+    unknowns = sorted({name for reading in (*node.readings, node.goal) for name in reading})
+    design = np.array([[reading.get(name, 0.0) for name in unknowns] for reading in node.readings])
+    goal = np.array([node.goal.get(name, 0.0) for name in unknowns])
+    precision = np.stack([b.present / np.maximum(b.var, 1e-12) for b in inputs], axis=-1)
+    information = np.einsum("ans,su,sv->anuv", precision, design, design, optimize=True)
+    # The ridge keeps an unknown that nothing measures solvable; `present` then tells if it matters.
+    ridge = 1e-13 * np.einsum("anuu->an", information) + 1e-60
+    information += ridge[..., None, None] * np.eye(len(unknowns))
+    solved = np.linalg.solve(information, goal)
+    shares = precision * (solved @ design.T)
+    present = np.abs(shares @ design - goal).max(axis=-1) < 1e-2
+    eye = np.eye(len(present))[:, :, None]
+    weights = tuple(eye * shares[..., source] for source in range(len(inputs)))
+    mean = _weigh(weights, [belief.mean for belief in inputs])
+    return independent(mean, solved @ goal, present)._replace(weights=weights)

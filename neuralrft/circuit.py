@@ -1,0 +1,216 @@
+"""Circuits: named sensory signals joined by transforms and integrations.
+
+A value has one component or two. Functions that you write get a one-component value as an
+array, and a two-component value as an array whose first axis unpacks: ``x, y = hand``. They
+return an array, or a pair of arrays.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neuralrft.errors import InputError
+
+Array = NDArray[Any]
+#: A constant, or a function of the conditions of a run.
+Given = float | tuple[float, float] | Callable[[Any], Any]
+#: A linear combination of the world's unknowns, such as ``{"target": 1, "gaze": -1}``.
+Combination = Mapping[str, float]
+
+OUTPUT = "output"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Node:
+    """An estimate of one quantity. `true` overrides the true value that its inputs imply."""
+
+    name: str
+    unit: str
+    inputs: tuple[Node, ...] = ()
+    true: Given | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Signal(Node):
+    """A sensory measurement with Gaussian noise, independent on each axis."""
+
+    mean: Given
+    var: Given
+    present: Given = True
+    measures: Combination | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Transform(Node):
+    """A function of other estimates. A weighted sum also states its `coefficients`."""
+
+    function: Callable[..., Any]
+    coefficients: tuple[float, ...] | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Integration(Node):
+    """The precision-weighted mean of estimates of one quantity."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Posterior(Node):
+    """The flat-prior posterior of `goal`, when each input measures one of `readings`.
+
+    It is a yardstick for linear circuits. No network computes it.
+    """
+
+    readings: tuple[Combination, ...]
+    goal: Combination
+
+
+def signal(
+    name: str,
+    mean: Given,
+    var: Given,
+    *,
+    unit: str = "deg",
+    present: Given = True,
+    true: Given | None = None,
+    measures: Combination | None = None,
+) -> Signal:
+    """A sensory signal. `mean`, `var` and `present` are constants or functions of the conditions.
+
+    `var` is per axis, in `unit` squared. `true` is the real value where the signal is biased.
+    `measures` says which unknowns of the world the mean is made of; with it a linear circuit
+    has an optimal observer.
+    """
+    return Signal(
+        name=name, unit=unit, mean=mean, var=var, present=present, true=true, measures=measures
+    )
+
+
+def transform(
+    name: str,
+    function: Callable[..., Any],
+    *inputs: Node,
+    unit: str | None = None,
+    true: Given | None = None,
+) -> Transform:
+    """`function` of the `inputs`, which are taken as independent. It must be smooth."""
+    if not inputs:
+        raise InputError(f"transform {name!r} needs at least one input")
+    return Transform(
+        name=name, unit=unit or inputs[0].unit, inputs=inputs, function=function, true=true
+    )
+
+
+def _weighted_sum(name: str, inputs: tuple[Node, ...], weights: tuple[float, ...]) -> Transform:
+    def function(*values: Array) -> Any:
+        return sum(weight * value for weight, value in zip(weights, values, strict=True))
+
+    return replace(transform(name, function, *inputs), coefficients=weights)
+
+
+def add(name: str, first: Node, second: Node) -> Transform:
+    """The transform `first` + `second`."""
+    return _weighted_sum(name, (first, second), (1.0, 1.0))
+
+
+def subtract(name: str, first: Node, second: Node) -> Transform:
+    """The transform `first` − `second`."""
+    return _weighted_sum(name, (first, second), (1.0, -1.0))
+
+
+def scale(name: str, factor: float, node: Node, *, true: Given | None = None) -> Transform:
+    """The transform `factor` · `node`."""
+    return replace(_weighted_sum(name, (node,), (factor,)), true=true)
+
+
+def integrate(name: str, *inputs: Node, true: Given | None = None) -> Integration:
+    """Combine estimates of one quantity by precision, dropping any that are absent.
+
+    The true value is that of the first input.
+    """
+    if not inputs:
+        raise InputError(f"integration {name!r} needs at least one input")
+    return Integration(name=name, unit=inputs[0].unit, inputs=inputs, true=true)
+
+
+@dataclass(frozen=True, eq=False)
+class Circuit:
+    """Every node that feeds `last`, inputs first. The last node is renamed ``output``."""
+
+    last: Node
+    nodes: dict[str, Node] = field(init=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.last, Node) or not self.last.inputs:
+            raise InputError("a circuit must end in a transform or an integration")
+        nodes: dict[str, Node] = {}
+
+        def visit(node: Node) -> None:
+            if nodes.get(node.name) is node:
+                return
+            for source in node.inputs:
+                visit(source)
+            if not node.name.isidentifier():
+                raise InputError(f"node name {node.name!r} may hold only letters, digits and _")
+            if node.name in nodes:
+                raise InputError(f"two nodes of the circuit are named {node.name!r}")
+            nodes[node.name] = node
+
+        visit(replace(self.last, name=OUTPUT))
+        object.__setattr__(self, "nodes", nodes)
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self.nodes.values())
+
+    @property
+    def signals(self) -> list[Signal]:
+        return [node for node in self if isinstance(node, Signal)]
+
+
+def components(value: Any, shape: tuple[int, ...]) -> Array:
+    """`value` as floats of shape (components, *shape)."""
+    if not isinstance(value, tuple | list) and np.ndim(value) <= len(shape):
+        value = (value,)
+    if len(value) > 2:
+        raise InputError(f"a value has one or two components, but one has {len(value)}")
+    stacked = np.empty((len(value), *shape))
+    for axis, part in enumerate(value):
+        stacked[axis] = part
+    return stacked
+
+
+def given(value: Given, conditions: Any) -> Array:
+    """A constant or a function of the conditions, as an array (components, conditions)."""
+    return components(value(conditions) if callable(value) else value, (len(conditions),))
+
+
+def bare(value: Array) -> Array:
+    """A value (components, ...) as users' functions take it."""
+    return value[0] if len(value) == 1 else value
+
+
+def apply(node: Transform, values: list[Array]) -> Array:
+    """A transform of values (components, ...). It is NaN where the function is undefined."""
+    if node.coefficients and len({len(value) for value in values}) > 1:
+        raise InputError(f"the inputs of {node.name!r} differ in their number of components")
+    with np.errstate(all="ignore"):
+        return components(node.function(*map(bare, values)), values[0].shape[1:])
+
+
+def true_values(circuit: Circuit, conditions: Any) -> dict[str, Array]:
+    """What each node is an estimate of, as arrays (components, conditions)."""
+    truth: dict[str, Array] = {}
+    for node in circuit:
+        if node.true is not None:
+            truth[node.name] = given(node.true, conditions)
+        elif isinstance(node, Signal):
+            truth[node.name] = given(node.mean, conditions)
+        elif isinstance(node, Transform):
+            truth[node.name] = apply(node, [truth[source.name] for source in node.inputs])
+        else:
+            truth[node.name] = truth[node.inputs[0].name]
+    return truth

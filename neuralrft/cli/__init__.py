@@ -1,0 +1,35 @@
+"""The command line. Each command is a thin call of the Python function of the same name.
+
+Command modules import nothing heavy until they run, so that `--help` is quick.
+"""
+
+import sys
+
+import typer
+
+from neuralrft import __version__
+from neuralrft.cli import run
+from neuralrft.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (
+    run.compare,
+    run.predict,
+    run.simulate,
+):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _root(version: bool = typer.Option(False, "--version", help="Show the version.")) -> None:
+    """Neural population networks for reach planning, checked against Bayesian models."""
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+def main() -> None:
+    try:
+        app(prog_name="neuralrft")
+    except (InputError, OSError) as error:
+        sys.exit(f"error: {' '.join(str(error).splitlines())}")

@@ -1,0 +1,74 @@
+"""Conditions: what the experimenter sets on a trial."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from neuralrft.circuit import Array
+from neuralrft.errors import InputError, unknown
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of a table of conditions: a number, or one of some `levels`.
+
+    `workspace` is the range of a number that a network covers unless its settings say otherwise.
+    A column with a `default` may be left out. `spellings` maps other words to levels.
+    """
+
+    name: str
+    workspace: tuple[float, float] | None = None
+    levels: tuple[str, ...] = ()
+    default: float | str | None = None
+    spellings: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if (self.workspace is None) == (not self.levels):
+            raise InputError(f"column {self.name!r} needs either a workspace or levels")
+
+
+class Conditions:
+    """Columns of equal length, each an attribute: ``c.target_deg`` is a NumPy array."""
+
+    def __init__(self, columns: Mapping[str, Any]) -> None:
+        self.columns: dict[str, Array] = {name: np.asarray(v) for name, v in columns.items()}
+
+    def __getattr__(self, name: str) -> Array:
+        if name.startswith("_") or name == "columns":
+            raise AttributeError(name)
+        if name not in self.columns:
+            raise unknown("condition column", name, self.columns)
+        return self.columns[name]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def take(self, rows: Array | slice) -> Conditions:
+        return Conditions({name: values[rows] for name, values in self.columns.items()})
+
+    def describe(self, row: int) -> str:
+        return ", ".join(
+            f"{name}={values[row]:g}" if values.dtype.kind == "f" else f"{name}={values[row]}"
+            for name, values in self.columns.items()
+        )
+
+    def require(self, ok: Array, problem: str) -> None:
+        """Raise `problem` for the first condition in which `ok`, (..., conditions), is false."""
+        if not ok.all():
+            row = int(np.argmin(ok.reshape(-1, len(self)).all(axis=0)))
+            raise InputError(f"{problem} (in the condition {self.describe(row)})")
+
+
+def grid(**levels: Sequence[Any]) -> dict[str, list[Any]]:
+    """A table of every combination of the levels, the last varying fastest.
+
+    >>> grid(gaze_deg=[-10, 10], target_deg=[0, 5])
+    {'gaze_deg': [-10, -10, 10, 10], 'target_deg': [0, 5, 0, 5]}
+    """
+    rows = list(product(*levels.values()))
+    return {name: [row[i] for row in rows] for i, name in enumerate(levels)}

@@ -1,0 +1,41 @@
+"""Random streams keyed by seed, name and block, so that no result depends on workers or order."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from neuralrft.circuit import Array
+
+#: Trials that share one stream.
+BLOCK = 2048
+
+
+def stream(seed: int, name: str, block: int = 0) -> np.random.Generator:
+    key = (block, *name.encode())
+    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=key)))
+
+
+def by_block(
+    seed: int, name: str, trials: range, draw: Callable[[np.random.Generator, slice], Array]
+) -> Array:
+    """Join ``draw(rng, rows)`` over the blocks of `trials`, which must begin where a block does.
+
+    `rows` counts from the first of `trials`, and `draw` returns one row for each.
+    """
+    if trials.start % BLOCK:
+        raise ValueError(f"trial {trials.start} does not begin a block")
+    parts = [
+        draw(
+            stream(seed, name, (trials.start + at) // BLOCK),
+            slice(at, min(at + BLOCK, len(trials))),
+        )
+        for at in range(0, len(trials), BLOCK)
+    ]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def normal(seed: int, name: str, trials: range, axes: int = 1) -> Array:
+    """Standard normal draws, (axes, trials)."""
+    return by_block(
+        seed, name, trials, lambda rng, rows: rng.standard_normal((rows.stop - rows.start, axes))
+    ).T

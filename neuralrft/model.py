@@ -1,0 +1,140 @@
+"""A model: a circuit with its parameters, conditions and behaviour."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from neuralrft.beliefs import Belief, propagate, sense
+from neuralrft.circuit import OUTPUT, Array, Circuit, Combination, Node, Posterior, bare
+from neuralrft.conditions import Column, Conditions
+from neuralrft.parameters import Parameters
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which condition columns make the x axis, the colours, and the rows and columns of panels."""
+
+    x: str
+    colours: tuple[str, ...] = ()
+    rows: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Limits:
+    """How far a network may depart from the analytic model. All but `bias_deg` are fractions.
+
+    The bias allowed in a condition is `bias_deg` plus `bias_sd` times the analytic SD.
+    """
+
+    bias_deg: float = 0.05
+    bias_sd: float = 0.0
+    sd: float = 0.03
+    added_variance: float = 0.01
+    worst_added_variance: float | None = 0.02
+    uncertainty: float = 0.05
+
+    @classmethod
+    def spiking(cls, added_variance: float, bias_deg: float = 0.0, bias_sd: float = 0.0) -> Limits:
+        return cls(bias_deg, bias_sd, 0.1, added_variance, None, 0.1)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Model:
+    """Everything that the engines and commands need to know about one model.
+
+    In the functions, `p` is the parameters and `c` the conditions.
+
+    Attributes:
+        parameters: an instance of a `Parameters` subclass.
+        wire: ``wire(p)`` returns the last node of the circuit.
+        columns: the columns of a table of conditions.
+        design: the default table of conditions, as ``{column: values}``.
+        error: ``error(output, c, p)`` is the behavioural error in degrees, before motor noise.
+        circular: whether that error is a direction, to be wrapped to ±180°.
+        motor_var: ``motor_var(p)`` is the variance added to the error, in deg².
+        report: ``report(output, error, c, p)`` gives further columns of a table of trials.
+        explain: ``explain(beliefs)`` gives further columns of a prediction.
+        check: ``check(c, p)`` refuses impossible conditions, through ``c.require``.
+        goal: what the output should be, in terms of the unknowns that the signals measure.
+        layout: how figures are arranged; by default along the first numeric column.
+        spiking_limits: what `compare` asks of the spiking engine.
+    """
+
+    name: str
+    parameters: Parameters
+    wire: Callable[[Any], Node]
+    columns: Sequence[Column]
+    design: Mapping[str, Sequence[Any]]
+    error: Callable[[Array, Conditions, Any], Array]
+    circular: bool = False
+    motor_var: Callable[[Any], float] = lambda p: 0.0
+    report: Callable[[Array, Array, Conditions, Any], Mapping[str, Array]] = lambda *_: {}
+    explain: Callable[[Mapping[str, Belief]], Mapping[str, Array]] = lambda _: {}
+    check: Callable[[Conditions, Any], None] = lambda c, p: None
+    goal: Combination | None = None
+    layout: Layout | None = None
+    spiking_limits: Limits = field(default_factory=lambda: Limits.spiking(0.1, bias_sd=0.1))
+
+    def __repr__(self) -> str:
+        return f"Model({self.name!r}, {self.parameters})"
+
+    def with_parameters(self, **changes: Any) -> Model:
+        """The same model with some parameters changed."""
+        return replace(self, parameters=self.parameters.replace(**changes)) if changes else self
+
+    @cached_property
+    def circuit(self) -> Circuit:
+        return Circuit(self.wire(self.parameters))
+
+    @cached_property
+    def optimal_circuit(self) -> Circuit | None:
+        """The true flat-prior posterior of the output, if the signals say what they measure."""
+        signals = self.circuit.signals
+        readings = tuple(node.measures for node in signals if node.measures)
+        if self.goal is None or len(readings) < len(signals):
+            return None
+        unit = self.circuit.last.unit
+        return Circuit(
+            Posterior(
+                name=OUTPUT, unit=unit, inputs=tuple(signals), readings=readings, goal=self.goal
+            )
+        )
+
+    @property
+    def reliability_columns(self) -> list[Column]:
+        """Optional columns that multiply a signal's precision; 0 makes the signal absent."""
+        names = [f"{node.name}_reliability" for node in self.circuit.signals]
+        return [Column(name, workspace=(1.0, 1.0), default=1.0) for name in names]
+
+    def beliefs(self, conditions: Conditions) -> dict[str, Belief]:
+        """The observer's belief at every node, refusing conditions in which it has none."""
+        self.check(conditions, self.parameters)
+        beliefs = propagate(self.circuit, sense(self.circuit, conditions))
+        output = beliefs[OUTPUT]
+        if not np.isfinite(output.cov + output.mean).all():
+            for name, belief in beliefs.items():
+                conditions.require(
+                    np.isfinite(belief.cov + belief.mean),
+                    f"{name!r} is undefined at or near its inputs, as at a singular posture",
+                )
+        conditions.require(output.present, "the cues that are present do not determine the output")
+        return beliefs
+
+    def errors(self, output: Array, conditions: Conditions) -> Array:
+        """Errors in degrees, before motor noise, of outputs (components, ..., conditions)."""
+        with np.errstate(all="ignore"):
+            return self.wrap(self.error(bare(output), conditions, self.parameters))
+
+    def wrap(self, error: Array) -> Array:
+        return wrap_deg(error) if self.circular else error
+
+
+def wrap_deg(angle: Array) -> Array:
+    """The same direction, within ±180°."""
+    return angle - 360 * np.rint(angle / 360)

@@ -1,0 +1,60 @@
+"""Planar kinematics of the arm in the head-roll model. Points are in mm, joints in radians."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from neuralrft.circuit import Array
+from neuralrft.parameters import Parameters
+
+#: Two arrays, or one whose first axis has length two.
+Pair = Any
+
+
+def rotate(point: Pair, angle_deg: Array) -> Pair:
+    """Turn a point counter-clockwise about the origin."""
+    angle = np.radians(angle_deg)
+    cos, sin = np.cos(angle), np.sin(angle)
+    return cos * point[0] - sin * point[1], sin * point[0] + cos * point[1]
+
+
+class Arm(Parameters):
+    """The first joint points the arm from the shoulder; the second sets its length."""
+
+    shoulder_x_mm: float = 250.0
+    shoulder_y_mm: float = -300.0
+    upper_arm_mm: PositiveFloat = 300.0
+    forearm_mm: PositiveFloat = 450.0
+
+    def hand(self, q: Pair) -> Pair:
+        length = self._length(q)
+        return self.shoulder_x_mm - length * np.sin(q[0]), self.shoulder_y_mm + length * np.cos(
+            q[0]
+        )
+
+    def joints(self, hand: Pair) -> Pair:
+        x, y = hand[0] - self.shoulder_x_mm, hand[1] - self.shoulder_y_mm
+        bend = (np.sqrt(x * x + y * y) - self.forearm_mm) / self.upper_arm_mm
+        return np.arctan2(-x, y), np.arcsin(bend)
+
+    def hand_step(self, q: Pair, step: Pair) -> Pair:
+        """J(q) · step: the hand movement that a small joint movement makes."""
+        across, along = self._length(q) * step[0], self.upper_arm_mm * np.cos(q[1]) * step[1]
+        cos, sin = np.cos(q[0]), np.sin(q[0])
+        return -cos * across - sin * along, cos * along - sin * across
+
+    def joint_step(self, q: Pair, step: Pair) -> Pair:
+        """J(q)⁻¹ · step."""
+        cos, sin = np.cos(q[0]), np.sin(q[0])
+        across, along = -cos * step[0] - sin * step[1], cos * step[1] - sin * step[0]
+        return across / self._length(q), along / (self.upper_arm_mm * np.cos(q[1]))
+
+    def reaches(self, hand: Pair) -> Array:
+        """Whether the hand can be there. Straight behind the shoulder, its angle would wrap."""
+        with np.errstate(invalid="ignore"):
+            shoulder, elbow = self.joints(hand)
+        return np.asarray((np.abs(elbow) < np.pi / 2) & (np.abs(shoulder) < np.radians(135)))
+
+    def _length(self, q: Pair) -> Array:
+        return self.upper_arm_mm * np.sin(q[1]) + self.forearm_mm

@@ -1,0 +1,169 @@
+"""Reaching with a rolled head and a loaded neck (Abedi Khoozani & Blohm 2018).
+
+Lengths are mm, x to the right and y away from the body, from the fixation cross. Targets count
+counter-clockwise from +x. Roll and errors are positive clockwise.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat
+
+from neuralrft.beliefs import Belief
+from neuralrft.circuit import Array, Node, add, integrate, scale, signal, subtract, transform
+from neuralrft.conditions import Column, Conditions, grid
+from neuralrft.model import Layout, Limits, Model, wrap_deg
+from neuralrft.models.arm import Arm, Pair, rotate
+
+
+class HeadRollParameters(Arm):
+    joint_var: NonNegativeFloat = 3.864e-4  # rad²
+    vision_var: NonNegativeFloat = 16.5  # mm²
+    transform_var: NonNegativeFloat = 53.73  # mm²
+    head_var: PositiveFloat = 4.8  # deg²
+    head_var_slope: NonNegativeFloat = 0.1476  # deg² per deg
+    neck_ratio: PositiveFloat = 25.0
+    neck_signal: bool = True
+    head_gain: PositiveFloat = 1.08
+    motor_var: NonNegativeFloat = 27.0  # deg²
+    target_var: NonNegativeFloat = 1.0  # mm²
+    target_distance_mm: PositiveFloat = 100.0
+    pivot_x_mm: float = 0.0
+    pivot_y_mm: float = float(130 * np.cos(np.radians(71)))
+    load_deg: float = 30.0  # roll that the neck reports for one unit of load
+    felt_hand_bias_x_mm: float = 0.0
+    felt_hand_bias_y_mm: float = 0.0
+    vestibular_bias_deg: float = 0.0
+
+
+def hand(c: Conditions) -> Pair:
+    return c.hand_x_mm, c.hand_y_mm
+
+
+def target(c: Conditions, p: HeadRollParameters) -> Pair:
+    return rotate((p.target_distance_mm, 0.0), c.target_deg)
+
+
+def felt_hand(c: Conditions, p: HeadRollParameters) -> Pair:
+    return c.hand_x_mm + p.felt_hand_bias_x_mm, c.hand_y_mm + p.felt_hand_bias_y_mm
+
+
+def head_angle(p: HeadRollParameters) -> Node:
+    """The estimate of head roll, in degrees."""
+
+    def roll(c: Conditions) -> Array:
+        return c.head_roll_deg
+
+    def strain(c: Conditions) -> Array:
+        return c.head_roll_deg + p.load_deg * c.neck_load
+
+    def var(angle: Array) -> Array:
+        return p.head_var + p.head_var_slope * np.abs(angle)
+
+    share = p.neck_ratio / (1 + p.neck_ratio) if p.neck_signal else 1.0
+    vestibular = signal(
+        "vestibular",
+        lambda c: roll(c) + p.vestibular_bias_deg,
+        lambda c: var(roll(c)) / share,
+        true=roll,
+    )
+    neck = signal("neck", strain, lambda c: var(strain(c)) / (1 - share), true=roll)
+    sensed = integrate("head_sensed", vestibular, neck) if p.neck_signal else vestibular
+    return scale("head_angle", p.head_gain, sensed, true=roll)
+
+
+def wire(p: HeadRollParameters) -> Node:
+    def about_neck(point: Pair, angle_deg: Array) -> Pair:
+        x, y = rotate((point[0] + p.pivot_x_mm, point[1] + p.pivot_y_mm), angle_deg)
+        return x - p.pivot_x_mm, y - p.pivot_y_mm
+
+    def posture(c: Conditions) -> Pair:
+        return p.joints(hand(c))
+
+    mm = partial(signal, unit="mm")
+    theta = head_angle(p)
+    seen = mm("seen_hand", (0, 0), p.vision_var)
+    felt = signal(
+        "felt_joints", lambda c: p.joints(felt_hand(c, p)), p.joint_var, unit="rad", true=posture
+    )
+    goal = mm("target", lambda c: rotate(target(c, p), c.head_roll_deg), p.target_var)
+    n1, n2 = mm("noise_ret", (0, 0), p.transform_var), mm("noise_body", (0, 0), p.transform_var)
+
+    felt_ret = transform("felt_ret", lambda q, a: about_neck(p.hand(q), a), felt, theta, unit="mm")
+    x = integrate("hand_ret", seen, add("felt_ret_noisy", felt_ret, n1))
+
+    seen_body = transform("seen_body", lambda s, a: about_neck(s, -a), seen, theta)
+    seen_joints = transform(
+        "seen_joints", p.joints, add("seen_body_noisy", seen_body, n2), unit="rad"
+    )
+    q = integrate("joints", felt, seen_joints)
+
+    reach = transform(
+        "reach_body", lambda v, a: rotate(v, -a), subtract("reach_ret", goal, x), theta
+    )
+    return transform(
+        "command", p.joint_step, q, reach, true=lambda c: p.joint_step(posture(c), target(c, p))
+    )
+
+
+def error(command: Array, c: Conditions, p: HeadRollParameters) -> Array:
+    x, y = p.hand_step(p.joints(hand(c)), command)
+    return c.target_deg - np.degrees(np.arctan2(y, x))
+
+
+def report(command: Array, error: Array, c: Conditions, p: HeadRollParameters) -> dict[str, Array]:
+    direction = c.target_deg - error
+    x, y = target(c, p)
+    from_hand = np.degrees(np.arctan2(y - c.hand_y_mm, x - c.hand_x_mm))
+    return {
+        "direction_deg": direction % 360,
+        "proprioceptive_error_deg": wrap_deg(from_hand - direction),
+    }
+
+
+def explain(beliefs: Mapping[str, Belief]) -> dict[str, Array]:
+    return {
+        "head_estimate_deg": beliefs["head_angle"].mean[0],
+        "visual_weight_mv": np.trace(beliefs["hand_ret"].weights[0]) / 2,
+        "visual_weight_inv": np.trace(beliefs["joints"].weights[1]) / 2,
+    }
+
+
+def check(c: Conditions, p: HeadRollParameters) -> None:
+    c.require(p.reaches(hand(c)), "the hand is out of the arm's reach")
+    c.require(p.reaches(felt_hand(c, p)), "the felt hand is out of the arm's reach")
+
+
+_HANDS = [(0, 0), (-25, 0), (25, 0), (0, -25), (0, 25)]
+_cells = grid(
+    head_roll_deg=(-30, 0, 30), neck_load=(-1, 0, 1), hand=_HANDS, target_deg=range(0, 360, 45)
+)
+_cells["hand_x_mm"], _cells["hand_y_mm"] = map(list, zip(*_cells.pop("hand"), strict=True))
+
+model = Model(
+    name="head-roll",
+    parameters=HeadRollParameters(),
+    wire=wire,
+    columns=[
+        Column("head_roll_deg", (-60, 60)),
+        Column("neck_load", (-1, 1)),
+        Column("hand_x_mm", (-50, 50)),
+        Column("hand_y_mm", (-50, 50)),
+        Column("target_deg", (-360, 360)),
+    ],
+    design=_cells,
+    error=error,
+    circular=True,
+    motor_var=lambda p: p.motor_var,
+    report=report,
+    explain=explain,
+    check=check,
+    layout=Layout(
+        "target_deg",
+        colours=("head_roll_deg",),
+        rows=("neck_load",),
+        columns=("hand_x_mm", "hand_y_mm"),
+    ),
+    spiking_limits=Limits.spiking(0.1, bias_deg=0.2),
+)
