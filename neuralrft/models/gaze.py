@@ -29,6 +29,15 @@ from neuralrft.model import Layout, Limits, Model
 from neuralrft.parameters import Parameters
 
 GOAL = {"target": 1, "hand": -1}
+MODALITIES = {
+    **dict.fromkeys(("V", "visual", "vision", "seen"), "VIS"),
+    **dict.fromkeys(("P", "proprioceptive", "proprioception", "felt"), "PROP"),
+    **dict.fromkeys(("VP", "PROP+VIS", "visual+proprioceptive", "both", "bimodal"), "VIS+PROP"),
+}
+FEEDBACK = {
+    **dict.fromkeys(("TRUE", "yes", "y", "on", "1", "feedback"), "FB"),
+    **dict.fromkeys(("FALSE", "no", "n", "off", "0", "no feedback", "NFB"), "NoFB"),
+}
 Field = Callable[[Conditions], Array]
 
 
@@ -179,8 +188,8 @@ model = Model(
     parameters=GazeParameters(),
     wire=wire,
     columns=[
-        Column("target_modality", levels=("VIS", "VIS+PROP", "PROP")),
-        Column("feedback", levels=("NoFB", "FB")),
+        Column("target_modality", levels=("VIS", "VIS+PROP", "PROP"), spellings=MODALITIES),
+        Column("feedback", levels=("NoFB", "FB"), spellings=FEEDBACK),
         Column("target_deg", (-45, 45)),
         Column("gaze_deg", (-45, 45)),
         Column("hand_x_mm", (-100, 100), default=0.0),

@@ -1,0 +1,76 @@
+"""From raw cells to numbers, levels and names."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neuralrft.circuit import Array
+from neuralrft.conditions import Column
+from neuralrft.tables.sheets import Sheet
+from neuralrft.tables.text import as_text, word_key
+
+_MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "missing", "-", "–", "."}
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+def each(convert: Callable[[Any], Any], cells: Array, dtype: type = str) -> Array:
+    """`convert` of every cell, called once for each distinct one."""
+    codes, distinct = pd.factorize(cells.astype(object), use_na_sentinel=False)
+    return np.array([convert(cell) for cell in distinct], dtype=dtype)[codes]
+
+
+def texts(sheet: Sheet, column: int) -> Array:
+    return each(as_text, sheet.cells[column])
+
+
+def to_number(cell: Any) -> float:
+    """NaN for a cell that is marked as missing, and infinity for one that is no number."""
+    text = as_text(cell)
+    try:
+        return float(text.replace("−", "-").replace(",", "."))
+    except ValueError:
+        return np.nan if text.casefold() in _MISSING else np.inf
+
+
+def numbers(sheet: Sheet, column: int, *, gaps: bool = False) -> Array:
+    """Finite floats. With `gaps`, a missing value is allowed and becomes NaN."""
+    cells = sheet.cells[column]
+    try:
+        # NumPy would also cast dates and complex numbers.
+        values = (cells if cells.dtype.kind in "fiubO" else cells.astype(str)).astype(float)
+    except (ValueError, TypeError):
+        values = each(to_number, cells, float)
+        _check_commas(sheet.take(np.isfinite(values)), column)
+    ok = ~np.isinf(values) if gaps else np.isfinite(values)
+    sheet.require(ok, column, "is not a finite number; write a plain number or delete the row")
+    return values
+
+
+def _check_commas(sheet: Sheet, column: int) -> None:
+    """Refuse a comma that might group thousands rather than mark decimals."""
+    cells = sheet.cells[column]
+    commas = each(lambda cell: isinstance(cell, str) and "," in cell, cells, bool)
+    if not commas.any():
+        return
+    fix = "use one decimal mark, and no mark for thousands"
+    if any(isinstance(cell, str) and "." in cell for cell in cells):
+        sheet.require(~commas, column, f"has a comma where other rows have a point; {fix}")
+    if sheet.separator != ";" and all(_THOUSANDS.fullmatch(c.strip()) for c in cells[commas]):
+        sheet.require(~commas, column, "may hold decimals or thousands; write it without a comma")
+
+
+def levels(sheet: Sheet, column: int, declared: Column) -> Array:
+    """The declared levels, from any spelling of them."""
+    cells = sheet.cells[column]
+    if cells.dtype.kind in "UO" and all(
+        map(declared.levels.__contains__, map(str, cells.tolist()))
+    ):
+        return cells.astype(str)
+    words = {**declared.spellings, **{level: level for level in declared.levels}}
+    keys = {word_key(word): level for word, level in words.items()}
+    found = each(lambda cell: words.get(as_text(cell)) or keys.get(word_key(cell), ""), cells)
+    sheet.require(found != "", column, f"is not a level; write {' or '.join(declared.levels)}")
+    return found

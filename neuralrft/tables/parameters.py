@@ -1,0 +1,88 @@
+"""Parameter values from the output of `fit`, a table with one row a participant, or TOML."""
+
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neuralrft.errors import InputError, unknown
+from neuralrft.files import PathLike
+from neuralrft.tables.cells import numbers, texts, to_number
+from neuralrft.tables.conditions import locate
+from neuralrft.tables.sheets import Sheet, read_sheet, read_text
+from neuralrft.tables.text import as_text
+
+#: The `status` of a row that reports a function of the parameters, and is not one itself.
+DERIVED = "derived"
+_COLUMNS = ("participant", "parameter", "estimate", "choice", "status")
+
+
+def read_parameters(path: PathLike, participant: str | None = None) -> dict[str, Any]:
+    """One participant's parameter values, who need not be named if the file has only one.
+
+    `path` is the ``parameters.csv`` of a fit, a table with one column a parameter, or TOML, in
+    which a section ``[name]`` holds what is particular to one participant.
+    """
+    if Path(path).suffix.lower() == ".toml":
+        return _from_toml(Path(path).expanduser(), participant)
+    sheet = read_sheet(path, _COLUMNS)
+    at = {name: place.column for name, place in locate(sheet, _COLUMNS).items()}
+    if "participant" in at:
+        people = texts(sheet, at["participant"])
+        sheet = sheet.take(people == _choose(sheet.source, people.tolist(), participant))
+    elif participant is not None:
+        raise InputError(f"{sheet.source} has no participant column; leave out --participant")
+    if "parameter" in at and "estimate" in at:
+        return _from_long(sheet, at)
+    if len(sheet.rows) > 1:
+        raise InputError(
+            f"{sheet.source}: rows {sheet.rows[0]} and {sheet.rows[1]} both give parameters; "
+            "keep one row a participant, or the columns parameter and estimate"
+        )
+    names = [name for i, name in enumerate(sheet.names) if name and i != at.get("participant")]
+    return {name: _value(sheet, place.column) for name, place in locate(sheet, names).items()}
+
+
+def _from_long(sheet: Sheet, at: dict[str, int]) -> dict[str, Any]:
+    values = {}
+    for index, name in enumerate(texts(sheet, at["parameter"]).tolist()):
+        row = sheet.take(np.array([index]))
+        cell = {title: as_text(row.cells[column][0]) for title, column in at.items()}
+        if cell.get("status") != DERIVED:
+            row.require(np.array([name not in values]), at["parameter"], "is repeated; keep one")
+            values[name] = cell.get("choice") or _value(row, at["estimate"])
+    return values
+
+
+def _value(row: Sheet, column: int) -> float | str:
+    """A number, or else a word such as a readout."""
+    text = as_text(row.cells[column][0])
+    return text if np.isinf(to_number(text)) else float(numbers(row, column)[0])
+
+
+def _from_toml(path: Path, participant: str | None) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    try:
+        found = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    sections = {name: found.pop(name) for name in list(found) if isinstance(found[name], dict)}
+    if sections:
+        return found | sections[_choose(str(path), list(sections), participant)]
+    if participant is not None:
+        raise InputError(f"{path} has no section for a participant; leave out --participant")
+    return found
+
+
+def _choose(source: str, people: Sequence[str], participant: str | None) -> str:
+    names = list(dict.fromkeys(people))
+    if participant is None:
+        if len(names) > 1:
+            raise InputError(f"{source} holds {', '.join(names)}; choose one with --participant")
+        return names[0]
+    if as_text(participant) not in names:
+        raise unknown(f"participant in {source}:", participant, names)
+    return as_text(participant)

@@ -1,0 +1,215 @@
+"""From a file or an object in memory to named columns of raw cells."""
+
+from __future__ import annotations
+
+import csv
+import io
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from neuralrft.circuit import Array
+from neuralrft.errors import InputError, unknown
+from neuralrft.files import PathLike
+from neuralrft.tables.text import as_text, name_key
+
+#: A file, a DataFrame, a mapping of names to columns, or an xarray Dataset over trials.
+Table: TypeAlias = PathLike | pd.DataFrame | Mapping[str, Any]
+
+MEMORY_LIMIT_GB = 4.0
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+# Bytes of memory needed for each byte of a file. Workbooks are compressed.
+_GROWTH = {**dict.fromkeys(_WORKBOOKS, 60), ".nc": 4}
+_TEXT_GROWTH = 16
+_TITLE_ROWS = 200
+_SEPARATORS = "\t;,|"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Columns as they were found. `rows` numbers the cells as the user's editor does."""
+
+    source: str
+    names: tuple[str, ...]
+    cells: Sequence[Array]
+    rows: Array
+    separator: str = ""
+
+    def take(self, keep: Array) -> Sheet:
+        return replace(self, cells=[cells[keep] for cells in self.cells], rows=self.rows[keep])
+
+    def require(self, ok: Array, column: int, problem: str) -> None:
+        """Refuse the first cell of a column that is not `ok`, saying where it is."""
+        if not ok.all():
+            row = int(np.argmin(ok))
+            cell = as_text(self.cells[column][row])
+            raise InputError(
+                f"{self.source}, row {self.rows[row]}, column {self.names[column]!r}: "
+                f"{repr(cell[:40]) if cell else 'an empty cell'} {problem}"
+            )
+
+
+def read_sheet(table: Table, expected: Collection[str]) -> Sheet:
+    """The cells of a table. In a file, the header is the row with most of the `expected` names."""
+    if isinstance(table, str | os.PathLike):
+        sheet = _from_file(os.fspath(table), {name_key(name) for name in expected})
+    else:
+        sheet = _from_memory(table, "the table")
+    if not len(sheet.rows):
+        raise InputError(f"{sheet.source} has no rows of data")
+    return sheet
+
+
+def read_text(path: Path) -> str:
+    import chardet
+
+    data = path.read_bytes()
+    encoding = chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
+    if encoding is None:
+        raise InputError(f"{path} is not a table in text; save it as CSV, TSV or Excel")
+    return data.decode(encoding, errors="replace")
+
+
+def _from_memory(table: Any, source: str) -> Sheet:
+    if hasattr(table, "data_vars"):
+        table = {name: v.values for name, v in table.variables.items() if v.dims == ("trial",)}
+    elif isinstance(table, pd.DataFrame):
+        levels = [name for name in table.index.names if name and name not in table]
+        table = table.reset_index(levels) if levels else table
+    elif not isinstance(table, Mapping):
+        raise InputError(f"a table is a file, a DataFrame or a dict, not a {type(table).__name__}")
+    found = [(str(name), np.asarray(values)) for name, values in table.items()]
+    rows = max((len(cells) for _, cells in found if cells.ndim), default=min(len(found), 1))
+    for name, cells in found:
+        if cells.shape not in ((), (rows,)):
+            raise InputError(f"{source}: column {name!r} must be one value or a list of {rows}")
+    columns = [cells if cells.ndim else np.full(rows, cells) for _, cells in found]
+    return Sheet(source, tuple(name for name, _ in found), columns, np.arange(1, rows + 1))
+
+
+def _from_file(reference: str, expected: set[str]) -> Sheet:
+    book, _, tab = reference.rpartition("#")
+    if not book.lower().endswith(_WORKBOOKS):
+        book, tab = reference, ""
+    path = Path(book).expanduser()
+    suffix = path.suffix.lower()
+    if path.is_dir() or not path.exists():
+        raise InputError(f"{path}: {'a folder, not a file' if path.is_dir() else 'no such file'}")
+    if suffix == ".mat":
+        raise InputError(
+            f"{path} is a MATLAB file; in MATLAB, save the table with writetable(T, 'trials.csv')"
+        )
+    needed_gb = path.stat().st_size * _GROWTH.get(suffix, _TEXT_GROWTH) / 1e9
+    if needed_gb > MEMORY_LIMIT_GB:
+        raise InputError(
+            f"{path} would take about {needed_gb:.1f} GB of memory and the limit is "
+            f"{MEMORY_LIMIT_GB:g} GB; drop unused columns, or save one file a participant"
+        )
+    if suffix == ".nc":
+        return _from_netcdf(path)
+    if suffix in _WORKBOOKS:
+        return _from_workbook(path, tab, expected)
+    return _from_text(path, expected)
+
+
+def _from_netcdf(path: Path) -> Sheet:
+    import xarray as xr
+
+    try:
+        with xr.open_dataset(path, engine="h5netcdf") as dataset:
+            return _from_memory(dataset, str(path))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} is not a NetCDF file of trials: {error}") from None
+
+
+def _from_workbook(path: Path, tab: str, expected: set[str]) -> Sheet:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            if tab and tab not in book.sheet_names:
+                raise unknown(f"sheet in {path}:", tab, book.sheet_names)
+            tabs = {
+                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                for name in ([tab] if tab else book.sheet_names)
+            }
+    except CalamineError as error:
+        raise InputError(f"{path} is not a readable workbook ({error}); save it as CSV") from None
+    headers = {name: _header(rows, expected) for name, rows in tabs.items()}
+    most = max(matches for _, matches in headers.values())
+    best, *others = (name for name in tabs if headers[name][1] == most)
+    if others and most:
+        raise InputError(
+            f"{path}: the sheets {best!r} and {others[0]!r} both hold such a table; "
+            f"name each one that you want, as in '{path}#{best}'"
+        )
+    source = f"{path}#{best}" if len(tabs) > 1 or tab else str(path)
+    return _below_header(source, islice(enumerate(tabs[best], 1), headers[best][0], None))
+
+
+def _from_text(path: Path, expected: set[str]) -> Sheet:
+    lines = io.StringIO(read_text(path), newline=None).readlines()
+    top, _ = _header((re.split(f"[{_SEPARATORS}]", line) for line in lines), expected)
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    # The added comma gives a table of one column a separator too.
+    header = "".join(lines[top : top + 1]).strip() + ","
+    separator = sniffer.sniff(header, _SEPARATORS).delimiter
+    reader = csv.reader(lines[top:], delimiter=separator, skipinitialspace=True)
+
+    def records() -> Iterator[tuple[int, list[str]]]:
+        start = 0
+        for row in reader:
+            if reader.line_num > start + 1 and any(c.count(separator) >= len(row) - 1 for c in row):
+                raise InputError(f"{path}, row {top + start + 1}: a quote is not closed; remove it")
+            yield top + start + 1, row
+            start = reader.line_num
+
+    try:
+        return replace(_below_header(str(path), records()), separator=separator)
+    except csv.Error as error:
+        raise InputError(f"{path}, row {top + reader.line_num}: {error}; check quotes") from None
+
+
+def _header(rows: Iterable[Sequence[Any]], expected: set[str]) -> tuple[int, int]:
+    """The first row with most expected names, or else the first of the widest; and its count."""
+    keys = [{name_key(cell) for cell in row} - {""} for row in islice(rows, _TITLE_ROWS)]
+    matches = [len(row & expected) for row in keys]
+    if any(matches):
+        return matches.index(max(matches)), max(matches)
+    return max(range(len(keys)), key=lambda row: len(keys[row]), default=0), 0
+
+
+def _below_header(source: str, records: Iterator[tuple[int, Sequence[Any]]]) -> Sheet:
+    """Columns from numbered rows, the header first, less blank rows, comments and more headers."""
+    header = next(records, (0, []))[1]
+    names = [as_text(cell) for cell in header]
+    while names and not names[-1]:
+        names.pop()
+    if not names:
+        raise InputError(f"{source} is empty")
+    width, numbers, cells = len(names), list[int](), list[Any]()
+    for number, row in records:
+        first = str(row[0]).lstrip() if row else ""
+        if row == header or (first[:1] in ("", "#") and _blank(row[1:])):
+            continue
+        if len(row) < width or (len(row) > len(header) and not _blank(row[len(header) :])):
+            raise InputError(
+                f"{source}, row {number}: {len(row)} cells under a header of {width}; "
+                "mend or delete the row, and quote any cell that holds the separator"
+            )
+        numbers.append(number)
+        cells += row[:width]
+    grid = np.array(cells, dtype=object).reshape(-1, width)
+    return Sheet(source, tuple(names), list(grid.T), np.array(numbers))
+
+
+def _blank(cells: Sequence[Any]) -> bool:
+    return not any(str(cell).strip() for cell in cells)
