@@ -51,6 +51,15 @@ class Conditions:
     def take(self, rows: Array | slice) -> Conditions:
         return Conditions({name: values[rows] for name, values in self.columns.items()})
 
+    def distinct(self, names: Sequence[str] | None = None) -> tuple[Array, Array]:
+        """The first row of each combination of some columns, and each row's combination."""
+        first, index = np.zeros(1, int), np.zeros(len(self), int)
+        for name in self.columns if names is None else names:
+            values, codes = np.unique(getattr(self, name), return_inverse=True)
+            index = index * len(values) + codes
+            _, first, index = np.unique(index, return_index=True, return_inverse=True)
+        return first, index
+
     def describe(self, row: int) -> str:
         return ", ".join(
             f"{name}={values[row]:g}" if values.dtype.kind == "f" else f"{name}={values[row]}"

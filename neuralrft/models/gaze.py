@@ -25,7 +25,7 @@ from neuralrft.circuit import (
     subtract,
 )
 from neuralrft.conditions import Column, Conditions, grid
-from neuralrft.model import Layout, Limits, Model
+from neuralrft.model import Baseline, Effect, Fitting, Layout, Limits, Model, StandIn
 from neuralrft.parameters import Parameters
 
 GOAL = {"target": 1, "hand": -1}
@@ -159,8 +159,12 @@ def _optimal(integ: Node, p: GazeParameters) -> Node:
     )
 
 
+def end_point_error(x: Array, y: Array, c: Conditions, p: GazeParameters) -> Array:
+    return np.degrees(np.arctan2(x, y)) - c.target_deg
+
+
 def error(reach: Array, c: Conditions, p: GazeParameters) -> Array:
-    return np.degrees(np.arctan2(c.hand_x_mm + reach[0], c.hand_y_mm + reach[1])) - c.target_deg
+    return end_point_error(c.hand_x_mm + reach[0], c.hand_y_mm + reach[1], c, p)
 
 
 def report(reach: Array, error: Array, c: Conditions, p: GazeParameters) -> dict[str, Array]:
@@ -182,6 +186,29 @@ def explain(beliefs: Mapping[str, Belief]) -> dict[str, Array]:
     shares = [weight[0, 0] for weight in output.weights] or [1.0]
     return {"visual_weight_hand": np.sum([a * b for a, b in zip(shares, frames, strict=True)], 0)}
 
+
+TRIAL_TYPE = ("target_modality", "feedback")
+FITTING = Fitting(
+    free={
+        "vision_slope": (0.001, 50),
+        "gaze_var": (1, 20_000),
+        "prior_scale_vis": (0.1, 5000),
+        "prior_scale_prop": (0.1, 5000),
+    },
+    centre_within=TRIAL_TYPE,
+    baseline=Baseline("gaze_deg", "free", along="target_deg"),
+    starts=4,
+    variants={name: {"readout": name} for name in ("RET", "BODY", "INTEG", "OPTIMAL")},
+    geometry=("radius_mm",),
+    stand_ins=[
+        StandIn(
+            ("end_x_mm", "end_y_mm"),
+            end_point_error,
+            "end points, x to the right and y ahead of the point under the eyes",
+        )
+    ],
+    effects=[Effect("gaze_deg", "permutation", by=TRIAL_TYPE)],
+)
 
 model = Model(
     name="gaze",
@@ -212,4 +239,5 @@ model = Model(
         "target_deg", colours=("gaze_deg",), rows=("feedback",), columns=("target_modality",)
     ),
     spiking_limits=Limits.spiking(0.05, bias_deg=0.1),
+    fitting=FITTING,
 )

@@ -13,7 +13,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from neuralrft.beliefs import Belief
 from neuralrft.circuit import Array, Node, add, integrate, scale, signal, subtract, transform
 from neuralrft.conditions import Column, Conditions, grid
-from neuralrft.model import Layout, Limits, Model, wrap_deg
+from neuralrft.model import Effect, Fitting, Layout, Limits, Model, StandIn, Weights, wrap_deg
 from neuralrft.models.arm import Arm, Pair, rotate
 
 
@@ -135,6 +135,61 @@ def check(c: Conditions, p: HeadRollParameters) -> None:
     c.require(p.reaches(felt_hand(c, p)), "the felt hand is out of the arm's reach")
 
 
+def end_point_error(x: Array, y: Array, c: Conditions, p: HeadRollParameters) -> Array:
+    return c.target_deg - np.degrees(np.arctan2(y - c.hand_y_mm, x - c.hand_x_mm))
+
+
+def simpler_error(mv: float, inv: float, c: Conditions, p: HeadRollParameters) -> Array:
+    """Sober & Sabes 2003: no noise and no head, only a visual weight for each of two stages."""
+    q = inv * np.array(p.joints((0.0, 0.0)))[:, None] + (1 - inv) * np.array(p.joints(hand(c)))
+    reach = np.array(target(c, p)) - (1 - mv) * np.array(hand(c))
+    return error(p.joint_step(q, reach), c, p)
+
+
+FITTING = Fitting(
+    free={
+        "joint_var": (1e-6, 1e-2),
+        "vision_var": (0.1, 1000),
+        "transform_var": (0.1, 2000),
+        "head_var": (0.05, 200),
+        "head_var_slope": (0, 10),
+        "neck_ratio": (0.1, 2000),
+        "head_gain": (0.3, 2),
+        "motor_var": (0, 2000),
+    },
+    starts=2,
+    variants={
+        "no neck signal": {"neck_signal": False},
+        "no signal-dependent noise": {"head_var_slope": 0.0},
+        "no pivot": {"pivot_x_mm": 0.0, "pivot_y_mm": 0.0},
+    },
+    ratios=[
+        ("vision_var", "joint_var"),
+        ("transform_var", "joint_var"),
+        ("transform_var", "vision_var"),
+    ],
+    geometry=(*Arm.model_fields, "target_distance_mm", "pivot_x_mm", "pivot_y_mm", "load_deg"),
+    stand_ins=[
+        StandIn(
+            ("direction_deg",),
+            lambda direction, c, p: c.target_deg - direction,
+            "movement directions, counter-clockwise from +x",
+        ),
+        StandIn(
+            ("end_x_mm", "end_y_mm"),
+            end_point_error,
+            "end points of the true hand, not the cursor, measured from the fixation cross",
+        ),
+    ],
+    effects=[Effect(name, "anova", by=("target_deg",)) for name in ("head_roll_deg", "neck_load")],
+    weights=Weights(
+        ("alpha_mv", "alpha_inv"),
+        simpler_error,
+        shift=("hand_x_mm", "hand_y_mm"),
+        by=("head_roll_deg", "neck_load"),
+    ),
+)
+
 _HANDS = [(0, 0), (-25, 0), (25, 0), (0, -25), (0, 25)]
 _cells = grid(
     head_roll_deg=(-30, 0, 30), neck_load=(-1, 0, 1), hand=_HANDS, target_deg=range(0, 360, 45)
@@ -166,4 +221,5 @@ model = Model(
         columns=("hand_x_mm", "hand_y_mm"),
     ),
     spiking_limits=Limits.spiking(0.1, bias_deg=0.2),
+    fitting=FITTING,
 )
