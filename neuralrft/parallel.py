@@ -1,21 +1,27 @@
 """Running tasks in this process, on local Dask workers, or on a Dask cluster."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from neuralrft.errors import InputError
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Item = TypeVar("Item", covariant=True)
+
+
+class Tasks(Protocol[Item]):
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Item]: ...
 
 
 def run_tasks(
     work: Callable[[Shared, Task], Result],
     shared: Shared,
-    tasks: Sequence[Task],
+    tasks: Tasks[Task],
     *,
     workers: int = 1,
     scheduler: str | None = None,
@@ -64,7 +70,7 @@ def _client(workers: int, scheduler: str | None) -> Iterator[Any]:
 
 
 def _distributed(
-    client: Any, work: Callable[[Shared, Task], Result], shared: Shared, tasks: Sequence[Task]
+    client: Any, work: Callable[[Shared, Task], Result], shared: Shared, tasks: Tasks[Task]
 ) -> Iterator[Result]:
     import cloudpickle
 

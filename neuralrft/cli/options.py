@@ -42,6 +42,15 @@ Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Join this Dask
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output.")]
 
 
+def workers_for(engine: str, workers: int | None) -> int:
+    """--workers, whose default is every core for the one engine slow enough to repay them."""
+    if workers is None and engine == "spiking":
+        from dask.system import CPU_COUNT
+
+        return int(CPU_COUNT)
+    return 1 if workers is None else workers
+
+
 def pairs(option: str, items: list[str] | None) -> dict[str, str]:
     """``NAME=VALUE`` arguments as a mapping."""
     found = {}

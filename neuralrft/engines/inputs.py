@@ -1,0 +1,44 @@
+"""The input spike counts of a run, which both network engines share."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from neuralrft.beliefs import Belief
+from neuralrft.circuit import Array, Circuit
+from neuralrft.engines.poisson import poisson
+from neuralrft.engines.streams import by_block
+from neuralrft.errors import InputError
+from neuralrft.network.coding import decode, mean_counts
+from neuralrft.network.layers import Network
+
+MAX_MEAN_COUNT = 1e9
+
+
+def input_counts(
+    network: Network, senses: Mapping[str, Belief], rows: Array, seed: int, trials: range
+) -> Array:
+    """Poisson counts (trials, input units). `rows` says which case of `senses` each trial is."""
+
+    def population(name: str) -> Array:
+        means = mean_counts(network.inputs[name], senses[network.layers[name].node])
+        if means.max() > MAX_MEAN_COUNT:
+            raise InputError(
+                f"{name} would fire {means.max():.0e} spikes in one unit, and the limit is "
+                f"{MAX_MEAN_COUNT:.0e}; its variance spans too wide a range for one population"
+            )
+        return by_block(seed, name, trials, lambda rng, part: poisson(rng, means, rows[part]))
+
+    return np.hstack([population(name) for name in network.inputs])
+
+
+def by_population(network: Network, counts: Array) -> dict[str, Array]:
+    """Views of `counts`, one for each input layer."""
+    ends = np.cumsum([network.layers[name].size for name in network.inputs])
+    return dict(zip(network.inputs, np.split(counts, ends[:-1], axis=1), strict=True))
+
+
+def decode_inputs(circuit: Circuit, network: Network, counts: Array) -> dict[str, Belief]:
+    """All that each signal's counts say: their centre of mass, with variance σ²/R."""
+    populations = by_population(network, counts)
+    return {node.name: decode(network.codes[node.name], populations) for node in circuit.signals}

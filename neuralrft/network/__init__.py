@@ -1,0 +1,1 @@
+"""Networks: a circuit built into layers of neurons."""

@@ -1,0 +1,138 @@
+"""From a model's circuit to a network."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from neuralrft.circuit import OUTPUT, Integration, Node, Posterior, Signal, Transform
+from neuralrft.errors import InputError
+from neuralrft.model import Model
+from neuralrft.models import load_model
+from neuralrft.network.crossing import Crossing
+from neuralrft.network.layers import TONIC, Code, Layer, Network
+from neuralrft.network.nonlinear import Channels, Field
+from neuralrft.network.settings import NetworkSettings, Settings, load_settings
+from neuralrft.network.sizing import size_layers
+from neuralrft.network.survey import Survey, along, survey
+from neuralrft.network.tuning import tune
+from neuralrft.network.wiring import Wiring
+
+
+def build_network(
+    model: str | Model,
+    network: Settings = "default",
+    *,
+    parameters: Mapping[str, Any] | None = None,
+) -> Network:
+    """Build a model's network, given a preset, a TOML file or a mapping of settings.
+
+    >>> list(build_network("transform").layers)
+    ['tonic', 'retinal', 'gaze', 'output.pool', 'output.field', 'output']
+    """
+    model = load_model(model, **(parameters or {}))
+    settings = load_settings(network)
+    if any(isinstance(node, Posterior) for node in model.circuit):
+        raise InputError("the OPTIMAL readout has no network; use predict or the analytic engine")
+    surveyed = survey(model, settings)
+    builder = _Builder(surveyed, settings)
+    layers = builder.layers()
+    codes = {
+        name: {d: code for d, code in sorted(channels.items()) if code.layer in layers}
+        for name, channels in builder.codes.items()
+    }
+    ranges = {
+        name: np.array([surveyed.span(name, 90 * axis) for axis in range(len(belief.mean))]).T
+        for name, belief in surveyed.beliefs.items()
+    }
+    built = Network(
+        model=model.name,
+        parameters=model.parameters.model_dump(mode="json"),
+        settings=settings,
+        layers=layers,
+        codes=codes,
+        workspace=surveyed.workspace,
+        ranges=ranges,
+    )
+    return replace(built, layers=size_layers(built, surveyed.beliefs))
+
+
+class _Builder:
+    """Wires each direction of each node when it is first asked for, starting from the output."""
+
+    def __init__(self, surveyed: Survey, settings: NetworkSettings) -> None:
+        self.survey = surveyed
+        self.wiring = Wiring(settings.resolution)
+        self.codes: dict[str, Channels] = {node.name: {} for node in surveyed.circuit}
+        self.shared: dict[str, Field | Crossing] = {}
+        self.correlated: set[str] = set()
+        for node in surveyed.circuit:
+            mixes = isinstance(node, Transform) and not node.coefficients
+            inherits = any(source.name in self.correlated for source in node.inputs)
+            if surveyed.components(node.name) == 2 and (mixes or inherits):
+                self.correlated.add(node.name)
+            if isinstance(node, Signal):
+                for tuning in tune(node.name, surveyed, settings):
+                    direction = 90.0 * tuning.axis
+                    name = self._name(node, direction)
+                    preferred = {name: tuning.preferred}
+                    size = len(tuning.preferred)
+                    self.wiring.add(name, "input", size, tuning=tuning, preferred=preferred)
+                    self.codes[node.name][direction] = Code(
+                        name, tuning.preferred, tuning.width**-2
+                    )
+
+    def layers(self) -> dict[str, Layer]:
+        """The inputs, and the layers that lead from them to the output."""
+        outputs = self.channels(self.survey.circuit.nodes[OUTPUT])
+        needed = {TONIC, *(code.layer for code in outputs.values())}
+        for layer in reversed(self.wiring.layers.values()):
+            if layer.name in needed or layer.tuning:
+                needed.update([layer.name, *layer.sources])
+        return {name: layer for name, layer in self.wiring.layers.items() if name in needed}
+
+    def channels(self, node: Node) -> Channels:
+        """The codes that determine a node's mean and covariance."""
+        directions = [0.0, 90.0][: self.survey.components(node.name)]
+        directions += [45.0] * (node.name in self.correlated)
+        return {direction: self.channel(node, direction) for direction in directions}
+
+    def channel(self, node: Node, direction: float) -> Code:
+        if direction not in self.codes[node.name]:
+            self.codes[node.name][direction] = self._wire(node, direction)
+        return self.codes[node.name][direction]
+
+    def _wire(self, node: Node, direction: float) -> Code:
+        name, span = self._name(node, direction), self.survey.span(node.name, direction)
+
+        def term(factor: float, source: Node, d: float) -> tuple[float, Code, tuple[float, float]]:
+            return factor, self.channel(source, d), self.survey.span(source.name, d)
+
+        if node.name not in self.correlated and direction not in (0, 90):
+            cos, sin = along(direction)
+            return self.wiring.sum(name, [term(cos, node, 0.0), term(sin, node, 90.0)], span)
+        if isinstance(node, Transform) and node.coefficients:
+            terms = [
+                term(k, n, direction) for k, n in zip(node.coefficients, node.inputs, strict=True)
+            ]
+            if len(terms) == 2:
+                return self.wiring.sum(name, terms, span)
+            # A change of scale needs no neurons: it lies in the weights that read the code.
+            ((factor, code, _),) = terms
+            return Code(code.layer, factor * code.preferred, code.mass / factor**2)
+        if isinstance(node, Integration) and node.name not in self.correlated:
+            codes = [self.channel(source, direction) for source in node.inputs]
+            return self.wiring.combine(name, codes, span, final=node.name == OUTPUT)
+        if node.name not in self.shared:
+            self.shared[node.name] = (
+                Field(self.wiring, self.survey, node, [self.channels(n) for n in node.inputs])
+                if isinstance(node, Transform)
+                else Crossing(self.wiring, self.survey, node, self.correlated, self.channel)
+            )
+        return self.shared[node.name].channel(name, direction)
+
+    def _name(self, node: Node, direction: float) -> str:
+        if self.survey.components(node.name) == 1:
+            return node.name
+        return f"{node.name}." + {0: "x", 90: "y"}.get(int(direction), f"at{int(direction)}")

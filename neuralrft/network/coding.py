@@ -1,0 +1,49 @@
+"""Into a network as Poisson counts, and out of it as an estimate with its uncertainty."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from neuralrft.beliefs import Belief, independent
+from neuralrft.circuit import Array
+from neuralrft.network.layers import Code, Network, Tuning
+
+
+def mean_counts(tuning: Tuning, sensed: Belief) -> Array:
+    """Each unit's mean count, (cases, units). An absent signal is silent."""
+    present, var = sensed.present[tuning.axis], sensed.var[tuning.axis]
+    precision = np.divide(1, var, out=np.zeros(len(var)), where=present)
+    offset = (sensed.mean[tuning.axis, :, None] - tuning.preferred) / tuning.width
+    return np.asarray(np.exp(-0.5 * offset**2) * tuning.height * precision[:, None])
+
+
+def decode(codes: Mapping[float, Code], activity: Mapping[str, Array]) -> Belief:
+    """Centre of mass and 1 / mass on each axis. A silent axis is not `present`.
+
+    A channel at 45° gives the covariance of the axes.
+    """
+    sums = {
+        direction: np.array([code.mass, code.mass * code.preferred]) @ activity[code.layer].T
+        for direction, code in codes.items()
+        if direction in (0, 45, 90) and code.layer in activity
+    }
+    mass, moment = np.stack([sums[d] for d in (0, 90) if d in sums], axis=1)
+    present = mass > 0
+    var = 1 / np.where(present, mass, np.inf)
+    belief = independent(moment * var, var, present)
+    if 45 in sums:
+        known = present.all(axis=0) & (sums[45][0] > 0)
+        cross = 1 / np.where(known, sums[45][0], np.inf) - known * var.mean(axis=0)
+        # Noise in the three channels could otherwise give a correlation beyond ±1.
+        bound = 0.9999 * np.sqrt(var.prod(axis=0))
+        belief.cov[0, 1] = belief.cov[1, 0] = np.clip(cross, -bound, bound)
+    return belief
+
+
+def decode_spikes(network: Network, node: str, spikes: Mapping[str, Array]) -> Belief:
+    """`decode` a node from the spike counts (trials, units) of its layers."""
+    codes = {
+        direction: code._replace(mass=code.mass / network.layers[code.layer].spikes)
+        for direction, code in network.codes[node].items()
+    }
+    return decode(codes, spikes)

@@ -1,0 +1,168 @@
+"""What a network is made of. Both network engines run exactly this description."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+
+from neuralrft.circuit import Array
+from neuralrft.errors import unknown
+from neuralrft.files import PathLike
+from neuralrft.network.settings import NetworkSettings
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+#: The one unit whose activity is always 1. In spikes, it fires regularly through the input window.
+TONIC = "tonic"
+#: For each source layer, a matrix (dendrites, units of the source).
+Weights = Mapping[str, Array]
+
+
+class Code(NamedTuple):
+    """One axis of an estimate, held by a layer.
+
+    The precision is Σ mass · activity, and the mean is the preferred value weighted likewise.
+    """
+
+    layer: str
+    preferred: Array
+    mass: Array
+
+
+class Tuning(NamedTuple):
+    """An input unit's mean count is height / variance · exp(−(value − preferred)² / 2 width²)."""
+
+    axis: int
+    preferred: Array
+    width: Array
+    height: Array
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Layer:
+    """Units of one kind. With d, g and p the weighted sums `drive`, `gain` and `pool`:
+
+    ============  ==========================================================
+    input         Poisson counts from `tuning`
+    sum           unit i fires at max(dᵢ, 0)
+    gain field    unit (i, j) fires at max(dᵢ, 0) · gⱼ / p
+    sharpen       unit i fires at bump(dᵢ / p) · g, a quadratic B-spline
+    ============  ==========================================================
+
+    A layer whose pool is silent is silent.
+
+    Attributes:
+        node: the node of the circuit that the layer helps to compute.
+        preferred: each unit's preferred value of each quantity that it is tuned to.
+        alive: 1 for each unit, or 0 where it is lesioned.
+        spikes: spikes for one unit of activity.
+        copies: how many neurons of the same tuning share each unit's spikes.
+        typical: the layer's mean total activity over the workspace.
+    """
+
+    name: str
+    kind: Literal["tonic", "input", "sum", "gain field", "sharpen"]
+    node: str
+    size: int
+    drive: Weights = field(default_factory=dict)
+    gain: Weights = field(default_factory=dict)
+    pool: Weights = field(default_factory=dict)
+    tuning: Tuning | None = None
+    preferred: Mapping[str, Array] = field(default_factory=dict)
+    alive: Array
+    spikes: float = 1.0
+    copies: Array
+    typical: float = 1.0
+
+    @property
+    def sources(self) -> list[str]:
+        return list({**self.drive, **self.gain, **self.pool})
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Network:
+    """A circuit built into layers, for one model, its parameters and some settings.
+
+    Attributes:
+        layers: by name; the tonic unit, the inputs, then the rest with sources first.
+        codes: for each node, its code along each direction (degrees from the first axis).
+        workspace: the range of each condition column that the network covers.
+        ranges: for each node, the lowest and highest value (2, components) that it can hold.
+    """
+
+    model: str
+    parameters: Mapping[str, Any]
+    settings: NetworkSettings
+    layers: Mapping[str, Layer]
+    codes: Mapping[str, Mapping[float, Code]]
+    workspace: Mapping[str, tuple[float, float]]
+    ranges: Mapping[str, Array]
+
+    def __repr__(self) -> str:
+        return f"Network({self.model!r}, {len(self.layers)} layers, {self.units:,} units)"
+
+    @property
+    def units(self) -> int:
+        return sum(layer.size for layer in self.layers.values())
+
+    @property
+    def neurons(self) -> int:
+        return sum(int(layer.copies.sum()) for layer in self.layers.values())
+
+    @cached_property
+    def inputs(self) -> dict[str, Tuning]:
+        return {name: layer.tuning for name, layer in self.layers.items() if layer.tuning}
+
+    @cached_property
+    def slices(self) -> dict[str, slice]:
+        """Where each layer lies when all units stand in one row."""
+        ends = np.cumsum([layer.size for layer in self.layers.values()]).tolist()
+        return dict(zip(self.layers, map(slice, [0, *ends], ends), strict=False))
+
+    def find(self, patterns: str | Iterable[str]) -> list[str]:
+        """Layer names from names, wildcards such as ``*.field``, or nodes (their codes)."""
+        found: list[str] = []
+        for pattern in [patterns] if isinstance(patterns, str) else patterns:
+            names = [name for name in self.layers if fnmatchcase(name, pattern)]
+            if pattern in self.codes:
+                names = [code.layer for code in self.codes[pattern].values()]
+            if not names:
+                raise unknown("layer", pattern, [*self.codes, *self.layers])
+            found += names
+        return list(dict.fromkeys(found))
+
+    def table(self) -> pd.DataFrame:
+        """One row a layer: its kind, node, size and sources."""
+        import pandas as pd
+
+        return pd.DataFrame(
+            [
+                (x.name, x.kind, x.node, x.size, int(x.copies.sum()), ", ".join(x.sources))
+                for x in self.layers.values()
+            ],
+            columns=["layer", "kind", "node", "units", "neurons", "sources"],
+        ).set_index("layer")
+
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write the network, lesions included, to a ``.npz`` file for `load_network`."""
+        from neuralrft.network.storage import save_network
+
+        save_network(self, path, overwrite)
+
+
+def rows(weights: Weights) -> int:
+    """The number of dendrites that some weights feed."""
+    return len(next(iter(weights.values()), ()))
+
+
+def bump(offset: Any) -> Any:
+    """The quadratic B-spline. Copies of it one apart sum to 1 and keep the centre of mass."""
+    distance = np.abs(offset)
+    outer, inner = np.maximum(1.5 - distance, 0.0), np.maximum(0.5 - distance, 0.0)
+    return 0.5 * outer * outer - 1.5 * inner * inner

@@ -1,0 +1,64 @@
+"""Finding the network for a run, and refusing conditions that it would get wrong."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from neuralrft.beliefs import Belief
+from neuralrft.conditions import Conditions
+from neuralrft.errors import InputError
+from neuralrft.model import Model
+from neuralrft.network.build import build_network
+from neuralrft.network.layers import Network
+from neuralrft.network.settings import Settings
+from neuralrft.network.storage import load_network
+
+#: A node's range must reach this many SDs past its mean in every condition of a run.
+_REACH = 4.5
+
+
+def network_for(model: Model, network: Network | Settings) -> Network:
+    """Build a network from settings, or check that a given or saved one belongs to the model."""
+    if isinstance(network, str | Path) and Path(network).suffix == ".npz":
+        network = load_network(network)
+    if not isinstance(network, Network):
+        return build_network(model, network)
+    if network.model != model.name:
+        raise InputError(f"the network was built for {network.model}, not {model.name}")
+    for name, value in model.parameters.model_dump(mode="json").items():
+        if network.parameters.get(name, value) != value:
+            raise InputError(
+                f"the network was built with {name} = {network.parameters[name]}, not {value}; "
+                "give the same parameters, or build it again"
+            )
+    if network.codes.keys() != model.circuit.nodes.keys():
+        raise InputError(f"the circuit of {model.name} has changed since the network was built")
+    return network
+
+
+def check_workspace(
+    network: Network, conditions: Conditions, beliefs: Mapping[str, Belief]
+) -> None:
+    """A population too narrow for its stimulus would be biased without any sign of it."""
+    for name, (low, high) in network.workspace.items():
+        values = conditions.columns.get(name, np.ones(1))
+        if name.endswith("_reliability"):
+            values = values[values != 0]
+        if len(values) and (values.min() < low - 1e-9 or values.max() > high + 1e-9):
+            raise InputError(
+                f"{name} = {values.min() if values.min() < low else values.max():g} lies outside "
+                f"the network's workspace, {low:g} to {high:g}; widen it with --set workspace."
+                f"{name}={min(low, np.floor(values.min() * 100) / 100) or values.min():g}:"
+                f"{max(high, np.ceil(values.max() * 100) / 100):g}"
+            )
+    for name, (lowest, highest) in network.ranges.items():
+        belief = beliefs[name]
+        reach = _REACH * np.sqrt(belief.var)
+        inside = (belief.mean - reach >= lowest[:, None]) & (
+            belief.mean + reach <= highest[:, None]
+        )
+        conditions.require(
+            inside | ~belief.present,
+            f"{name!r} leaves the range that the network holds; widen the workspace setting",
+        )

@@ -1,0 +1,99 @@
+"""Network settings, and the presets and TOML files that hold them."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
+
+from neuralrft.errors import InputError, unknown
+from neuralrft.files import PathLike
+from neuralrft.parameters import Parameters
+
+PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
+
+
+class NetworkSettings(Parameters):
+    """How a circuit becomes neurons. docs/networks.md and docs/spiking.md explain each setting."""
+
+    noun: ClassVar[str] = "network setting"
+
+    workspace: dict[str, tuple[float, float]] = Field(default_factory=dict)
+    input_spikes: Annotated[float, Field(gt=0, le=1e6)] = 100.0
+    weight_noise: PositiveFloat | None = 0.005
+    units_per_width: Annotated[float, Field(ge=0.8, le=1000)] = 1.5
+    resolution: Annotated[int, Field(ge=3, le=500)] = 10
+    poisson_layers: bool = False
+
+    neurons_per_layer: Annotated[int, Field(ge=1)] | None = None
+    rounding_noise: PositiveFloat = 0.005
+    max_rate_hz: PositiveFloat = 200.0
+    duration_ms: Annotated[float, Field(gt=0, le=60_000)] = 200.0
+    step_ms: Annotated[float, Field(ge=0.01)] = 1.0
+    synapse_ms: PositiveFloat = 100.0
+    pool_synapse_ms: PositiveFloat | None = None
+    leak_ms: PositiveFloat | None = None
+    refractory_ms: NonNegativeFloat = 1.0
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _none_in_words(cls, value: Any) -> Any:
+        # Neither TOML nor a command line has a null.
+        return None if isinstance(value, str) and value.lower() == "none" else value
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for name, (low, high) in self.workspace.items():
+            if low > high or (name.endswith("_reliability") and low <= 0):
+                raise ValueError(
+                    f"workspace.{name} = {low:g}:{high:g} must run from low to high, "
+                    "and a reliability must stay above 0"
+                )
+        if self.max_rate_hz * max(self.step_ms, self.refractory_ms) > 1000:
+            raise ValueError("step_ms and refractory_ms must be at most 1000 / max_rate_hz")
+        if self.max_rate_hz * self.duration_ms < 2000:
+            raise ValueError("duration_ms must leave time for two spikes at max_rate_hz")
+        return self
+
+    @property
+    def steps(self) -> int:
+        """Time steps in the input window."""
+        return round(self.duration_ms / self.step_ms)
+
+
+Settings = NetworkSettings | PathLike | Mapping[str, Any]
+
+
+def load_settings(source: Settings = "default", /, **changes: Any) -> NetworkSettings:
+    """Settings from a preset, a TOML file or a mapping, with any changes.
+
+    A name such as ``workspace.gaze_deg`` sets one range, as a pair or as ``"low:high"``.
+    """
+    values: dict[str, Any] = {}
+    workspace: dict[str, Any] = {}
+    for name, value in [*_read(source).items(), *changes.items()]:
+        if name == "workspace" and isinstance(value, Mapping):
+            workspace.update(value)
+        elif name.startswith("workspace."):
+            workspace[name.removeprefix("workspace.")] = value
+        else:
+            values[name] = value
+    ranges = {name: v.split(":") if isinstance(v, str) else v for name, v in workspace.items()}
+    return NetworkSettings(**{"workspace": ranges, **values})
+
+
+def _read(source: Settings) -> dict[str, Any]:
+    if isinstance(source, NetworkSettings | Mapping):
+        return dict(source)
+    path = PRESETS.get(str(source), Path(source))
+    if path.suffix == ".npz":
+        raise InputError(f"{path} is a saved network, whose settings cannot be changed")
+    if not path.is_file():
+        if path.suffix:
+            raise InputError(f"{path}: no such file")
+        raise unknown("network preset", str(source), PRESETS)
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}") from None

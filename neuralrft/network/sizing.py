@@ -1,0 +1,99 @@
+"""How many spikes and neurons each layer gets, from its activity over the workspace."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from neuralrft.beliefs import Belief
+from neuralrft.circuit import OUTPUT, Array
+from neuralrft.network.coding import decode, mean_counts
+from neuralrft.network.layers import Layer, Network
+from neuralrft.network.rates import Noise, activity
+from neuralrft.network.survey import discrepancy
+
+#: Room left under the highest rate, for conditions and noise that the survey missed.
+HEADROOM = 1.3
+#: A Poisson count rises this many SDs above its mean too rarely to matter.
+_POISSON_SDS = 6.5
+#: Fewest spikes of a layer in a typical trial. With fewer, rounding is no longer a small error.
+_FEWEST_SPIKES = 100
+_TRIALS_PER_LAYER = 128
+
+
+def size_layers(network: Network, probes: Mapping[str, Belief]) -> dict[str, Layer]:
+    """The layers with `spikes`, `copies` and `typical` filled in."""
+    settings, layers = network.settings, list(network.layers.values())
+    rng = np.random.default_rng(0)
+    means = {
+        name: mean_counts(t, probes[network.layers[name].node])
+        for name, t in network.inputs.items()
+    }
+    counts = rng.poisson(np.hstack(list(means.values())))
+    peak, typical = _peaks(network, counts, rng)
+    demand = np.array([peak[layer.name].sum() for layer in layers]) + 1e-30
+
+    most = settings.max_rate_hz * settings.duration_ms / 1000
+    if settings.neurons_per_layer:
+        spikes = settings.neurons_per_layer * most / HEADROOM / demand
+    else:
+        # The variance that rounding adds is cost / spikes², and the neurons are demand · spikes.
+        # This split gives the fewest neurons for the variance allowed.
+        cost = _rounding_cost(network, counts[:_TRIALS_PER_LAYER], typical, rng)
+        split = np.cbrt(cost / demand) + 1e-30
+        spikes = split * np.sqrt((cost / split**2).sum() / settings.rounding_noise)
+        spikes = np.maximum(spikes, _FEWEST_SPIKES / typical)
+
+    sized = {}
+    for layer, scale, total in zip(layers, spikes, typical, strict=True):
+        if layer.drive:
+            need = scale * peak[layer.name] * HEADROOM / most
+        elif layer.tuning:
+            poisson_mean = (np.sqrt(most + _POISSON_SDS**2 / 4) - _POISSON_SDS / 2) ** 2
+            scale, need = 1.0, means[layer.name].max(axis=0) / poisson_mean
+        else:
+            # The tonic neurons take turns, so that there is one spike in every time step.
+            scale, need = settings.steps, np.array([HEADROOM * settings.steps / most])
+        copies = np.maximum(np.ceil(need - 1e-9), 1).astype(np.int64)
+        sized[layer.name] = replace(layer, spikes=float(scale), copies=copies, typical=float(total))
+    return sized
+
+
+def _peaks(
+    network: Network, counts: Array, rng: np.random.Generator
+) -> tuple[dict[str, Array], Array]:
+    """Each unit's highest activity, and each layer's mean total."""
+    quiet = np.full(len(network.layers), Noise.NONE)
+    peak = {name: np.zeros(layer.size) for name, layer in network.layers.items()}
+    typical = np.full(len(quiet), 1e-30)
+    batch = int(np.clip(2**22 // network.units, 16, 1024))
+    for first in range(0, len(counts), batch):
+        found, totals = activity(network, counts[first : first + batch], list(peak), rng, quiet)
+        typical += totals / len(counts)
+        for name, values in found.items():
+            np.maximum(peak[name], values.max(axis=0), out=peak[name])
+    return peak, typical
+
+
+def _rounding_cost(
+    network: Network, counts: Array, typical: Array, rng: np.random.Generator
+) -> Array:
+    """For each layer, the variance that rounding it to whole spikes adds, times spikes²."""
+    codes = network.codes[OUTPUT]
+    outputs = [code.layer for code in codes.values()]
+    spikes = 10 * _FEWEST_SPIKES / typical
+
+    def output(rounded: int) -> Belief:
+        noise = np.where(np.arange(len(spikes)) == rounded, Noise.ROUNDING, Noise.NONE)
+        return decode(codes, activity(network, counts, outputs, rng, noise, spikes)[0])
+
+    exact, cost = output(-1), np.zeros(len(spikes))
+    for i, layer in enumerate(network.layers.values()):
+        if layer.drive:
+            found = output(i)
+            both = (found.present & exact.present).all(axis=0)
+            if both.any():
+                doubt = np.log(found.var[:, both] / exact.var[:, both]) ** 2
+                shift = discrepancy(found.mean - exact.mean, exact)[both] / len(exact.mean)
+                cost[i] = (shift.mean() + doubt.mean()) * spikes[i] ** 2
+    return cost

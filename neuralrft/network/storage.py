@@ -1,0 +1,70 @@
+"""Networks in ``.npz`` files: arrays, and one JSON text that says where they belong."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from dataclasses import is_dataclass
+from typing import Any
+
+import numpy as np
+
+from neuralrft import __version__
+from neuralrft.circuit import Array
+from neuralrft.errors import InputError
+from neuralrft.files import PathLike, claim, whole
+from neuralrft.network.layers import Code, Layer, Network, Tuning
+from neuralrft.network.settings import NetworkSettings
+
+FORMAT_VERSION = 1
+_ARRAY = "@array"
+
+
+def save_network(network: Network, path: PathLike, overwrite: bool = False) -> None:
+    target = claim(path, overwrite, (".npz",))
+    arrays: dict[str, Any] = {}
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            arrays[key := f"a{len(arrays)}"] = value
+            return {_ARRAY: key}
+        if isinstance(value, NetworkSettings):
+            return value.model_dump()
+        if is_dataclass(value):
+            return {name: getattr(value, name) for name in value.__dataclass_fields__}
+        raise TypeError(f"cannot save {type(value)}")
+
+    header = {"format_version": FORMAT_VERSION, "package_version": __version__, "network": network}
+    arrays["header"] = np.array(json.dumps(header, default=plain).encode())
+    with whole(target) as scratch, scratch.open("wb") as file:
+        np.savez_compressed(file, **arrays)
+
+
+def load_network(path: PathLike) -> Network:
+    """A network that `Network.save` wrote."""
+    try:
+        with np.load(path) as file:
+
+            def restore(found: Mapping[str, Any]) -> Array | Mapping[str, Any]:
+                return file[found[_ARRAY]] if _ARRAY in found else found
+
+            header = json.loads(file["header"].item(), object_hook=restore)
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file") from None
+    except (KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile):
+        raise InputError(f"{path} is not a saved neuralrft network, or is damaged") from None
+    if header["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{path} is from neuralrft {header['package_version']}; upgrade to open it"
+        )
+    saved = header["network"]
+    saved["settings"] = NetworkSettings(**saved["settings"])
+    saved["workspace"] = {name: tuple(ends) for name, ends in saved["workspace"].items()}
+    saved["layers"] = {
+        name: Layer(**{**layer, "tuning": layer["tuning"] and Tuning(*layer["tuning"])})
+        for name, layer in saved["layers"].items()
+    }
+    saved["codes"] = {
+        node: {float(direction): Code(*code) for direction, code in channels.items()}
+        for node, channels in saved["codes"].items()
+    }
+    return Network(**saved)

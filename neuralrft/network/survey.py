@@ -1,0 +1,111 @@
+"""A survey of the workspace, which tells the builder what ranges to tile and how finely.
+
+It decides sizes only. What a layer computes follows from its weights, wherever its units lie.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuralrft.beliefs import Belief, inverse, propagate, sense
+from neuralrft.circuit import OUTPUT, Array, Circuit
+from neuralrft.conditions import Conditions
+from neuralrft.errors import InputError, unknown
+from neuralrft.model import Model
+from neuralrft.network.settings import NetworkSettings
+
+PROBES = 8192
+#: A node's range reaches this many SDs past its means.
+REACH = 6.0
+
+
+def along(direction_deg: float, components: int = 2) -> Array:
+    """The unit vector at an angle from the first axis."""
+    angle = np.radians(direction_deg)
+    return np.array([np.cos(angle), np.sin(angle)]).round(15)[:components]
+
+
+def marginal(belief: Belief, direction_deg: float) -> tuple[Array, Array]:
+    """Mean and variance along a direction, in the cases where the estimate is present."""
+    u = along(direction_deg, len(belief.mean))
+    present = belief.present.all(axis=0)
+    return (u @ belief.mean)[present], np.einsum("i,ijn,j->n", u, belief.cov, u)[present]
+
+
+def discrepancy(shift: Array, belief: Belief) -> Array:
+    """The square of a shift (components, cases), in units of the belief's variance."""
+    return np.asarray(np.einsum("in,ijn,jn->n", shift, inverse(belief.cov), shift))
+
+
+@dataclass(frozen=True)
+class Survey:
+    circuit: Circuit
+    workspace: dict[str, tuple[float, float]]
+    beliefs: dict[str, Belief]
+
+    def components(self, node: str) -> int:
+        return len(self.beliefs[node].mean)
+
+    def span(self, node: str, direction_deg: float) -> tuple[float, float]:
+        """The values that a node can take along a direction, noise included."""
+        mean, var = marginal(self.beliefs[node], direction_deg)
+        # Probes fall a little short of the extremes.
+        margin = REACH * np.sqrt(var) + 0.03 * np.ptp(mean)
+        return float((mean - margin).min()), float((mean + margin).max())
+
+    def leverage(self, signal: str) -> Array:
+        """In each probe, the variance that a 100% jitter in a signal's precision adds to the output.
+
+        It is large where the signal conflicts with another. The unit is the output's variance.
+        """
+        step = 0.02
+        senses = {node.name: self.beliefs[node.name] for node in self.circuit.signals}
+        senses[signal] = senses[signal]._replace(cov=senses[signal].cov * (1 + step))
+        shift = propagate(self.circuit, senses)[OUTPUT].mean - self.beliefs[OUTPUT].mean
+        return np.nan_to_num(discrepancy(shift / step, self.beliefs[OUTPUT]))
+
+
+def survey(model: Model, settings: NetworkSettings) -> Survey:
+    """Beliefs in a fixed sample of the conditions that the workspace allows."""
+    columns = [*model.columns, *model.reliability_columns]
+    workspace = {column.name: column.workspace for column in columns if column.workspace}
+    for name in settings.workspace.keys() - workspace.keys():
+        raise unknown("workspace column", name, workspace)
+    workspace.update(settings.workspace)
+
+    rng = np.random.default_rng(0)
+    probes = {}
+    for column in columns:
+        if column.levels:
+            probes[column.name] = rng.choice(column.levels, PROBES)
+        else:
+            # Extremes lie at the corners, and where two columns coincide, as target and gaze do.
+            lattice = rng.choice([0, 0, 0, 0.25, 0.5, 0.5, 0.75, 1, 1, 1], PROBES)
+            share = np.where(rng.random(PROBES) < 0.6, lattice, rng.random(PROBES))
+            low, high = workspace[column.name]
+            probes[column.name] = low + share * (high - low)
+
+    def believe(conditions: Conditions) -> dict[str, Belief]:
+        return propagate(model.circuit, sense(model.circuit, conditions))
+
+    conditions = Conditions(probes)
+    try:
+        with np.errstate(all="ignore"):
+            beliefs = believe(conditions)
+    except InputError as error:
+        raise InputError(f"the workspace of the network must be narrower: {error}") from None
+    output = beliefs[OUTPUT]
+    usable = output.present.all(axis=0) & np.isfinite(output.cov + output.mean).all(axis=(0, 1))
+    if not usable.any():
+        raise InputError("the model has no output anywhere in the workspace of the network")
+    if not usable.all():
+        beliefs = believe(conditions.take(usable))
+    for name, belief in beliefs.items():
+        if not belief.present.all(axis=0).any():
+            raise InputError(f"{name!r} is absent in every condition; leave it out of the circuit")
+        if np.any(belief.present & (belief.var <= 0)):
+            raise InputError(
+                f"{name!r} has zero variance, but a population cannot be noiseless; "
+                "give it a small variance, or use the analytic engine"
+            )
+    return Survey(model.circuit, workspace, beliefs)

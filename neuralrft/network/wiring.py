@@ -1,0 +1,176 @@
+"""The motifs that networks are wired from: pools, sums, sharpening, and the sum gain field.
+
+Every code is scaled so that its total mass is a precision.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from neuralrft.circuit import Array
+from neuralrft.errors import InputError
+from neuralrft.network.layers import TONIC, Code, Layer, Weights, rows
+
+Span = tuple[float, float]
+STEADY: Weights = {TONIC: np.ones((1, 1))}
+MAX_FIELD_UNITS = 2_000_000
+
+
+def merged(*parts: Weights) -> dict[str, Array]:
+    """Weights onto the same dendrites, added."""
+    total: dict[str, Array] = {}
+    for part in parts:
+        for source, matrix in part.items():
+            total[source] = total.get(source, 0) + matrix
+    return total
+
+
+def total_mass(code: Code, factor: float = 1.0) -> Weights:
+    """One dendrite that reads a code's precision."""
+    return {code.layer: factor * code.mass[None]}
+
+
+def single(layer: str, factor: float = 1.0) -> Weights:
+    """One dendrite that reads a pool."""
+    return {layer: np.full((1, 1), factor)}
+
+
+def spread(values: Array, grid: Array) -> Array:
+    """Weights (grid, values) that share each value between its two nearest units.
+
+    They keep mass and centre of mass. A NaN value projects nowhere.
+    """
+    offsets = (np.clip(values, grid[0], grid[-1]) - grid[:, None]) / (grid[1] - grid[0])
+    weights = np.nan_to_num(1 - np.abs(offsets))
+    return np.where(weights > 1e-9, weights, 0.0)
+
+
+def centres(span: Span, cells: int) -> Array:
+    """Preferred values whose bumps sum to 1 all over `span`."""
+    return span[0] + (span[1] - span[0]) / cells * (np.arange(cells + 2) - 0.5)
+
+
+def check_size(name: str, units: int) -> None:
+    if units > MAX_FIELD_UNITS:
+        raise InputError(
+            f"layer {name} would have {units:,} units, and the limit is {MAX_FIELD_UNITS:,}; "
+            "lower resolution, narrow the workspace, or split the transform in two"
+        )
+
+
+class Wiring:
+    """A growing set of layers. Names begin with their node's, as in ``hand_ret.x.field``."""
+
+    def __init__(self, resolution: int) -> None:
+        self.resolution = resolution
+        self.layers: dict[str, Layer] = {}
+        self.add(TONIC, "tonic", size=1)
+
+    def add(self, name: str, kind: Any, size: int | None = None, **parts: Any) -> str:
+        size = size or rows(parts["drive"]) * max(rows(parts.get("gain", {})), 1)
+        check_size(name, size)
+        if name in self.layers:
+            raise ValueError(f"layer {name} is wired twice")
+        ones = np.ones(size, dtype=np.int64)
+        node = name.partition(".")[0]
+        self.layers[name] = Layer(
+            name=name, kind=kind, node=node, size=size, alive=ones, copies=ones, **parts
+        )
+        return name
+
+    def pool(self, name: str, *parts: Weights) -> Weights:
+        """A normalization pool: one unit that sums `parts`. Returns the weights that read it."""
+        drive = merged(*parts)
+        for layer in self.layers.values():
+            if (
+                layer.kind == "sum"
+                and layer.drive.keys() == drive.keys()
+                and all(np.array_equal(layer.drive[source], drive[source]) for source in drive)
+            ):
+                return single(layer.name)
+        return single(self.add(f"{name}.pool", "sum", drive=drive))
+
+    def grid(self, values: Array, span: Span) -> Array:
+        """Preferred values that cover `values`, `resolution` to the span where that is affordable."""
+        low, high = np.nanmin(values), np.nanmax(values)
+        cells = np.ceil(self.resolution * min((high - low) / (span[1] - span[0]), 2))
+        return np.linspace(low, high, max(int(cells), 2) + 1)
+
+    def code(self, name: str, kind: str, grid: Array, **parts: Weights) -> Code:
+        label = ".".join(name.split(".")[:2])
+        self.add(name, kind, preferred={label: grid}, **parts)
+        return Code(name, grid, np.ones(len(grid)))
+
+    def project(
+        self, name: str, targets: Mapping[str, Array], span: Span, **modulation: Weights
+    ) -> Code:
+        """A code fed by other layers, each of whose units stands for a value in `targets`."""
+        grid = self.grid(np.concatenate(list(targets.values())), span)
+        drive = {source: spread(values, grid) for source, values in targets.items()}
+        return self.code(
+            name, "gain field" if modulation else "sum", grid, drive=drive, **modulation
+        )
+
+    def sharpen(
+        self, name: str, codes: Sequence[Code], span: Span, cells: int, normalize: bool = False
+    ) -> Code:
+        """The sum of some codes as one narrow hill, of the same mass or else of mass 1.
+
+        A unit is driven by inputs on one side of its preferred value and inhibited from the
+        other, and fires when the two nearly balance.
+        """
+        grid = centres(span, cells)
+        pool = self.pool(name, *map(total_mass, codes))
+        drive = merged(
+            *(
+                {c.layer: c.mass * (c.preferred - grid[:, None]) / (grid[1] - grid[0])}
+                for c in codes
+            )
+        )
+        gain = STEADY if normalize else pool
+        return self.code(name, "sharpen", grid, drive=drive, gain=gain, pool=pool)
+
+    def combine(self, name: str, codes: Sequence[Code], span: Span, final: bool = False) -> Code:
+        """Integration: the sum of aligned codes, sharpened if it is too broad to be passed on."""
+        values = np.concatenate([code.preferred for code in codes])
+        if not final and np.ptp(values) > 1.5 * (span[1] - span[0]):
+            return self.sharpen(name, codes, span, self.resolution)
+        grid = self.grid(values, span)
+        drive = merged(*({c.layer: c.mass * spread(c.preferred, grid)} for c in codes))
+        return self.code(name, "sum", grid, drive=drive)
+
+    def sum(self, name: str, terms: Sequence[tuple[float, Code, Span]], span: Span) -> Code:
+        """a·x + b·y, from two terms (coefficient, code, its span).
+
+        Gain-field unit (i, j) fires at xᵢ yⱼ / (b² Px + a² Py), where P is a code's precision.
+        The field then has the precision of the sum, and is pooled along its diagonals.
+        """
+        (a, x, _), (b, y, _) = terms
+        sides, grids, labels = [], [], []
+        for side, (coefficient, code, own) in zip("ab", terms, strict=True):
+            labels.append(".".join(code.layer.split(".")[:2]))
+            width = (span[1] - span[0]) / abs(coefficient)
+            if np.ptp(code.preferred) > 2.5 * width:
+                cells = int(np.ceil(self.resolution * (own[1] - own[0]) / width))
+                code = self.sharpen(
+                    f"{name}.sharp_{side}", [code], own, min(cells, self.resolution)
+                )
+            grid = self.grid(code.preferred, (0, width))
+            if len(grid) >= len(code.preferred):
+                grid, weights = code.preferred, np.eye(len(code.preferred))
+            else:
+                weights = spread(code.preferred, grid)
+            sides.append({code.layer: code.mass * weights})
+            grids.append(grid)
+        pool = self.pool(name, total_mass(x, b**2), total_mass(y, a**2))
+        first, second = (values.ravel() for values in np.meshgrid(*grids, indexing="ij"))
+        field = self.add(
+            f"{name}.field",
+            "gain field",
+            drive=sides[0],
+            gain=sides[1],
+            pool=pool,
+            preferred=dict(zip(labels, (first, second), strict=True)),
+        )
+        return self.project(name, {field: a * first + b * second}, span)

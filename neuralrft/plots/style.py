@@ -1,0 +1,62 @@
+"""What all figures share: colours, labels with units, and panels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+#: Okabe and Ito's colours, which stay apart under colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_UNITS = {"deg": "°", "mm": " mm", "ms": " ms", "hz": " Hz", "rad": " rad"}
+
+
+def colours(count: int) -> list[Any]:
+    if count <= len(COLOURS):
+        return list(COLOURS[:count])
+    return list(colormaps["viridis"](np.linspace(0, 0.9, count)))
+
+
+def literal(text: object) -> str:
+    """Text that Matplotlib shows as it is, never as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def _split(column: str) -> tuple[str, str]:
+    name, _, suffix = column.rpartition("_")
+    name, unit = (name, _UNITS[suffix]) if name and suffix in _UNITS else (column, "")
+    return literal(name.replace("_", " ")), unit
+
+
+def axis_label(column: str) -> str:
+    """``target_deg`` as ``Target (°)``."""
+    name, unit = _split(column)
+    return name[:1].upper() + name[1:] + (f" ({unit.strip()})" if unit else "")
+
+
+def describe(columns: Sequence[str], values: Sequence[Any]) -> str:
+    """Levels in words: ``gaze −10°``, or just ``VIS`` for a level that is text."""
+    words = []
+    for column, value in zip(columns, values, strict=True):
+        name, unit = _split(column)
+        text = isinstance(value, str)
+        words.append(literal(value) if text else f"{name} {value:g}{unit}".replace("-", "−"))
+    return ", ".join(words)
+
+
+def canvas(figure: Figure | None, width: float, height: float) -> Figure:
+    """`figure`, or else a new pyplot figure, at a size in inches."""
+    if figure is None:
+        from matplotlib import pyplot
+
+        figure = pyplot.figure()
+    figure.set_size_inches(width, height)
+    figure.set_layout_engine("constrained")
+    return figure
+
+
+def tidy(axes: Axes) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.tick_params(labelsize=9)

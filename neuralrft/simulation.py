@@ -1,0 +1,122 @@
+"""`simulate`: single trials from any engine."""
+
+import json
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from neuralrft.circuit import Array, bare
+from neuralrft.engines.streams import BLOCK, normal
+from neuralrft.errors import InputError
+from neuralrft.files import PathLike, claim, whole
+from neuralrft.model import Model
+from neuralrft.models import load_model
+from neuralrft.network.layers import Network
+from neuralrft.network.settings import Settings
+from neuralrft.runs import Run, plan_run
+from neuralrft.tables import Table, write_table
+
+FORMAT_VERSION = 1
+MAX_BYTES = 16 * 10**9
+_DIMENSIONS = {"output_mean": ("axis",), "output_cov": ("axis", "other_axis")}
+
+
+def simulate(
+    model: str | Model,
+    *,
+    engine: str = "population",
+    conditions: Table | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    network: Network | Settings = "default",
+    trials: int | None = None,
+    seed: int = 0,
+    record: str | Iterable[str] = (),
+    workers: int = 1,
+    scheduler: str | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+) -> xr.Dataset:
+    """Simulate `trials` trials of each condition: by default 500, or 20 when spiking.
+
+    Over the dimension `trial`, the result holds the condition columns, `error_deg` (positive
+    clockwise, with motor noise), the model's other measures, and the decoded `output_mean` and
+    `output_cov` in the unit of the circuit's last node. A trial whose output is silent is NaN.
+
+    `record` names layers or nodes, with wildcards, whose spike counts (trial, unit) to keep.
+    `out` is a ``.nc`` file, or a ``.csv`` file of the columns that have one value a trial.
+
+    >>> simulate("integration", trials=10, record="output")["output"].dims
+    ('trial', 'output_unit')
+    """
+    model = load_model(model, **(parameters or {}))
+    path = None if out is None else claim(out, overwrite, (".csv", ".nc"))
+    run = plan_run(model, engine, conditions, network, trials, seed, record)
+    layers = [run.network.layers[name] for name in run.record] if run.network else []
+    size = run.total * (
+        100
+        + sum(values.itemsize for values in run.conditions.columns.values())
+        + sum(4 * layer.size for layer in layers)
+    )
+    if size > MAX_BYTES:
+        raise InputError(
+            f"{run.total:,} trials would take {size / 1e9:,.0f} GB, and the limit is "
+            f"{MAX_BYTES / 1e9:.0f} GB; compare and dataset hold no trials in memory"
+        )
+
+    columns: dict[str, Array] = {}
+    for part, found in run.map(_trials, workers, scheduler):
+        for name, values in found.items():
+            if name not in columns:
+                columns[name] = np.empty((run.total, *values.shape[1:]), values.dtype)
+            columns[name][part.start : part.stop] = values
+    if silent := int(np.isnan(columns["error_deg"]).sum()):
+        warnings.warn(
+            f"the output was silent in {silent:,} of {run.total:,} trials, which are NaN; "
+            "raise input_spikes or neurons_per_layer, or lesion less",
+            stacklevel=2,
+        )
+
+    dimensions = _DIMENSIONS | {layer.name: (f"{layer.name}_unit",) for layer in layers}
+    coordinates = {
+        f"{layer.name}_prefers_{label}": (f"{layer.name}_unit", values)
+        for layer in layers
+        for label, values in layer.preferred.items()
+    }
+    attributes = {
+        name: value if isinstance(value, str) else json.dumps(value)
+        for name, value in run.describe().items()
+    }
+    result = xr.Dataset(
+        {name: (("trial", *dimensions.get(name, ())), v) for name, v in columns.items()},
+        coordinates,
+        {**attributes, "output_unit": model.circuit.last.unit, "format_version": FORMAT_VERSION},
+    )
+    if path:
+        with whole(path) as scratch:
+            if path.suffix.lower() == ".nc":
+                result.to_netcdf(scratch, engine="h5netcdf")
+            else:
+                flat = {name: values for name, values in columns.items() if values.ndim == 1}
+                write_table(pd.DataFrame(flat), scratch)
+    return result
+
+
+def _trials(run: Run, trials: range) -> tuple[range, dict[str, Array]]:
+    model, batch = run.model, run.batch(trials)
+    drawn = range(trials.start - trials.start % BLOCK, trials.stop)
+    motor = normal(run.seed, "motor noise", drawn)[0, -len(trials) :]
+    errors = model.wrap(batch.errors + np.sqrt(model.motor_var(model.parameters)) * motor)
+    silent = np.where(batch.output.present.all(axis=0), 0.0, np.nan)
+    mean = batch.output.mean + silent
+    return trials, {
+        **batch.conditions.columns,
+        "error_deg": errors,
+        **model.report(bare(mean), errors, batch.conditions, model.parameters),
+        "output_mean": mean.T,
+        "output_cov": (batch.output.cov + silent).T,
+        **{name: batch.response.spikes[name] for name in run.record if batch.response},
+    }
