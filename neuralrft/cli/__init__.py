@@ -8,12 +8,13 @@ import sys
 import typer
 
 from neuralrft import __version__
-from neuralrft.cli import run
+from neuralrft.cli import fit, run
 from neuralrft.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     run.compare,
+    fit.fit,
     run.predict,
     run.simulate,
 ):

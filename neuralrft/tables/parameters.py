@@ -31,7 +31,7 @@ def read_parameters(path: PathLike, participant: str | None = None) -> dict[str,
     at = {name: place.column for name, place in locate(sheet, _COLUMNS).items()}
     if "participant" in at:
         people = texts(sheet, at["participant"])
-        sheet = sheet.take(people == _choose(sheet.source, people.tolist(), participant))
+        sheet = sheet.take(people == choose_participant(sheet.source, people.tolist(), participant))
     elif participant is not None:
         raise InputError(f"{sheet.source} has no participant column; leave out --participant")
     if "parameter" in at and "estimate" in at:
@@ -71,13 +71,13 @@ def _from_toml(path: Path, participant: str | None) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}") from None
     sections = {name: found.pop(name) for name in list(found) if isinstance(found[name], dict)}
     if sections:
-        return found | sections[_choose(str(path), list(sections), participant)]
+        return found | sections[choose_participant(str(path), list(sections), participant)]
     if participant is not None:
         raise InputError(f"{path} has no section for a participant; leave out --participant")
     return found
 
 
-def _choose(source: str, people: Sequence[str], participant: str | None) -> str:
+def choose_participant(source: str, people: Sequence[str], participant: str | None) -> str:
     names = list(dict.fromkeys(people))
     if participant is None:
         if len(names) > 1:

@@ -1,0 +1,140 @@
+"""The result of a fit: its tables, its summary in words, and its files."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from neuralrft.files import PathLike, claim_folder, staged
+from neuralrft.model import Model
+from neuralrft.tables import write_table
+from neuralrft.tables.parameters import choose_participant
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_TABLES = ("parameters", "models", "conditions", "checks", "weights")
+FILES = (
+    *(f"{name}.csv" for name in _TABLES),
+    "summary.txt",
+    "fit.png",
+    "checks.png",
+    "participants.pdf",
+)
+_CLEAR_AIC = 2.0
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Fit:
+    """Every table has a `participant` column. Angles are degrees, positive clockwise.
+
+    Attributes:
+        parameters: each parameter's `estimate`, 95% interval (`low`, `high`) and `status`.
+        models: AIC and cross-validated loss of the fitted model and its rivals.
+        conditions: data and model in each condition.
+        checks: goodness of fit and tests of effects; `participant` is empty in those on everyone.
+        weights: the simpler model's weights, if the model declares one.
+    """
+
+    name: str
+    parameters: pd.DataFrame
+    models: pd.DataFrame
+    conditions: pd.DataFrame
+    checks: pd.DataFrame
+    weights: pd.DataFrame
+    fitted: Mapping[str, Model]
+    notes: Sequence[str]
+
+    def model(self, participant: str | None = None) -> Model:
+        """The model at one participant's fitted values, for `compare` or any other command."""
+        return self.fitted[choose_participant("the fit", list(self.fitted), participant)]
+
+    @property
+    def ranking(self) -> pd.DataFrame:
+        """Each model's scores summed over participants, less the best; best AIC first."""
+        sums = self.models.groupby("model", sort=False)[["aic", "cv_loss"]].sum(min_count=1)
+        ranking = (sums - sums.min()).add_prefix("delta_").sort_values("delta_aic")
+        wins = (self.models.delta_aic == 0).groupby(self.models.model).sum()
+        return ranking.assign(best_for=wins).dropna(axis="columns")
+
+    def plot(self, participant: str | None = None, figure: Figure | None = None) -> Figure:
+        """Data against model, for one participant or averaged over all."""
+        from neuralrft.plots.fit import plot_fit
+
+        if participant is not None:
+            participant = choose_participant("the fit", list(self.fitted), participant)
+        return plot_fit(self, participant, figure)
+
+    def plot_checks(self, figure: Figure | None = None) -> Figure:
+        """Means, SDs and the normal plot of residuals."""
+        from neuralrft.plots.fit import plot_checks
+
+        return plot_checks(self, figure)
+
+    def save(self, folder: PathLike, *, overwrite: bool = False, figures: bool = True) -> None:
+        folder = claim_folder(folder, FILES, overwrite)
+        with staged(folder) as scratch:
+            for name in _TABLES:
+                if len(table := getattr(self, name)):
+                    write_table(table, scratch / f"{name}.csv")
+            (scratch / "summary.txt").write_text(f"{self}\n", encoding="utf-8")
+            if figures:
+                self._draw(scratch)
+            stale = [name for name in FILES if not (scratch / name).exists()]
+        for name in stale:
+            (folder / name).unlink(missing_ok=True)
+
+    def _draw(self, folder: Path) -> None:
+        from matplotlib.backends.backend_pdf import PdfPages
+        from matplotlib.figure import Figure
+
+        self.plot(figure=Figure()).savefig(folder / "fit.png", dpi=120)
+        self.plot_checks(Figure()).savefig(folder / "checks.png", dpi=120)
+        if len(self.fitted) > 1:
+            # One file, so that no name from a user's table becomes a path.
+            with PdfPages(folder / "participants.pdf") as pages:
+                for name in self.fitted:
+                    pages.savefig(self.plot(name, Figure()))
+
+    def __repr__(self) -> str:
+        r_squared = self.checks[self.checks.check == "r_squared"].set_index("participant").statistic
+        lines = list(self.notes)
+        shown = self.parameters[self.parameters.status != "fixed"]
+        width = max(map(len, shown.parameter), default=0)
+        for name in self.fitted:
+            lines += ["", f"Participant {name}: R² of condition means {r_squared[name]:.2f}"]
+            lines += [_line(row, width) for row in shown[shown.participant == name].itertuples()]
+        if len(ranking := self.ranking) > 1:
+            table = ranking.reset_index().to_string(index=False, float_format="{:.1f}".format)
+            lines += ["", _verdict(ranking, self.models.model[0]), table]
+        tests = self.checks.dropna(subset="p")
+        lines += [""] * bool(len(tests))
+        lines += [
+            f"{t.check}, {t.term}: {t.statistic:.3g}, p = {t.p:.2g}" for t in tests.itertuples()
+        ]
+        return "\n".join(lines)
+
+
+def _line(row: Any, width: int) -> str:
+    interval = "" if pd.isna(row.low) else f"[{row.low:.4g}, {row.high:.4g}]"
+    status = "" if row.status in ("fitted", "derived") else f"{row.status.upper()}: "
+    line = f"  {row.parameter:<{width}} {row.estimate:>10.4g}  {interval:<24}{status}{row.note}"
+    return line.rstrip()
+
+
+def _verdict(ranking: pd.DataFrame, reported: str) -> str:
+    best, second = ranking.index[:2]
+    words = f"Best model by summed AIC: {best}"
+    if ranking.delta_aic[second] < _CLEAR_AIC:
+        words += f", but the data do not tell it from {second}"
+    if "delta_cv_loss" in ranking:
+        words += f". By cross-validation: {ranking.delta_cv_loss.idxmin()}"
+    return (
+        words
+        + "."
+        + (f" The parameters above are those of {reported}." if best != reported else "")
+    )
