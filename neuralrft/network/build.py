@@ -15,7 +15,7 @@ from neuralrft.network.layers import TONIC, Code, Layer, Network
 from neuralrft.network.nonlinear import Channels, Field
 from neuralrft.network.settings import NetworkSettings, Settings, load_settings
 from neuralrft.network.sizing import size_layers
-from neuralrft.network.survey import Survey, along, survey
+from neuralrft.network.survey import Span, Survey, along, survey
 from neuralrft.network.tuning import tune
 from neuralrft.network.wiring import Wiring
 
@@ -43,7 +43,7 @@ def build_network(
         for name, channels in builder.codes.items()
     }
     ranges = {
-        name: np.array([surveyed.span(name, 90 * axis) for axis in range(len(belief.mean))]).T
+        name: np.array([surveyed.span(name, 90 * axis)[:2] for axis in range(len(belief.mean))]).T
         for name, belief in surveyed.beliefs.items()
     }
     built = Network(
@@ -73,15 +73,13 @@ class _Builder:
             if surveyed.components(node.name) == 2 and (mixes or inherits):
                 self.correlated.add(node.name)
             if isinstance(node, Signal):
-                for tuning in tune(node.name, surveyed, settings):
+                for tuning, values, mass in tune(node.name, surveyed, settings):
                     direction = 90.0 * tuning.axis
                     name = self._name(node, direction)
                     preferred = {name: tuning.preferred}
                     size = len(tuning.preferred)
                     self.wiring.add(name, "input", size, tuning=tuning, preferred=preferred)
-                    self.codes[node.name][direction] = Code(
-                        name, tuning.preferred, tuning.width**-2
-                    )
+                    self.codes[node.name][direction] = Code(name, values, mass)
 
     def layers(self) -> dict[str, Layer]:
         """The inputs, and the layers that lead from them to the output."""
@@ -106,7 +104,7 @@ class _Builder:
     def _wire(self, node: Node, direction: float) -> Code:
         name, span = self._name(node, direction), self.survey.span(node.name, direction)
 
-        def term(factor: float, source: Node, d: float) -> tuple[float, Code, tuple[float, float]]:
+        def term(factor: float, source: Node, d: float) -> tuple[float, Code, Span]:
             return factor, self.channel(source, d), self.survey.span(source.name, d)
 
         if node.name not in self.correlated and direction not in (0, 90):

@@ -25,14 +25,17 @@ class NetworkSettings(Parameters):
     units_per_width: Annotated[float, Field(ge=0.8, le=1000)] = 1.5
     resolution: Annotated[int, Field(ge=3, le=500)] = 10
     poisson_layers: bool = False
+    width_spread: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    gain_spread: Annotated[float, Field(ge=0, le=1)] = 0.0
+    tuning_seed: Annotated[int, Field(ge=0)] = 0
 
     neurons_per_layer: Annotated[int, Field(ge=1)] | None = None
     rounding_noise: PositiveFloat = 0.005
     max_rate_hz: PositiveFloat = 200.0
     duration_ms: Annotated[float, Field(gt=0, le=60_000)] = 200.0
     step_ms: Annotated[float, Field(ge=0.01)] = 1.0
-    synapse_ms: PositiveFloat = 100.0
-    pool_synapse_ms: PositiveFloat | None = None
+    input_synapse_ms: Annotated[float, Field(gt=0, le=60_000)] = 80.0
+    synapse_ms: PositiveFloat = 20.0
     leak_ms: PositiveFloat | None = None
     refractory_ms: NonNegativeFloat = 1.0
 
@@ -54,6 +57,8 @@ class NetworkSettings(Parameters):
             raise ValueError("step_ms and refractory_ms must be at most 1000 / max_rate_hz")
         if self.max_rate_hz * self.duration_ms < 2000:
             raise ValueError("duration_ms must leave time for two spikes at max_rate_hz")
+        if self.synapse_ms > self.input_synapse_ms:
+            raise ValueError("synapse_ms cannot be longer than input_synapse_ms")
         return self
 
     @property

@@ -1,7 +1,10 @@
-"""Tuning curves of the input populations."""
+"""Tuning curves of the input populations, and the fixed weights that read them."""
+
+from typing import NamedTuple
 
 import numpy as np
 
+from neuralrft.circuit import Array
 from neuralrft.errors import InputError
 from neuralrft.network.layers import Tuning
 from neuralrft.network.settings import NetworkSettings
@@ -10,9 +13,23 @@ from neuralrft.network.survey import Survey, marginal
 #: Units tile the range to this many tuning widths beyond it, so that no hill is cut short.
 MARGIN = 4.5
 MAX_UNITS = 100_000
+#: Varied widths and gains are log-normal, cut off this many SDs from the median.
+_CUT = 2.5
+#: A bias does not average out over trials, so its square counts this many times a variance.
+_BIAS_COST = 50.0
+#: No unit's weight falls below this share of the likelihood's, so that all stay positive.
+_LEAST_WEIGHT = 0.2
 
 
-def tune(signal: str, survey: Survey, settings: NetworkSettings) -> list[Tuning]:
+class Population(NamedTuple):
+    """Input units, with the value that a spike of each stands for and the precision it adds."""
+
+    tuning: Tuning
+    values: Array
+    mass: Array
+
+
+def tune(signal: str, survey: Survey, settings: NetworkSettings) -> list[Population]:
     """A population for each axis of a signal.
 
     R spikes from tuning of width σ carry the variance σ²/R. So the width is the narrowest that
@@ -23,11 +40,11 @@ def tune(signal: str, survey: Survey, settings: NetworkSettings) -> list[Tuning]
     spikes = np.full(belief.mean.shape[1], settings.input_spikes)
     if settings.weight_noise:
         spikes = np.maximum(spikes, survey.leverage(signal) / settings.weight_noise)
-    tunings = []
+    populations = []
     for axis, var in enumerate(belief.var):
         width = np.sqrt((spikes * var).max())
         spacing = width / settings.units_per_width
-        means, _ = marginal(belief, 90 * axis)
+        means, variances = marginal(belief, 90 * axis)
         half = int(np.ceil((0.53 * np.ptp(means) + MARGIN * width) / spacing))
         if 2 * half > MAX_UNITS:
             raise InputError(
@@ -36,7 +53,57 @@ def tune(signal: str, survey: Survey, settings: NetworkSettings) -> list[Tuning]
             )
         preferred = (means.min() + means.max()) / 2 + spacing * np.arange(-half, half + 1)
         ones = np.ones(len(preferred))
-        tunings.append(
-            Tuning(axis, preferred, width * ones, width * spacing / np.sqrt(2 * np.pi) * ones)
-        )
-    return tunings
+        tuning = Tuning(axis, preferred, width * ones, width * spacing / np.sqrt(2 * np.pi) * ones)
+        if settings.width_spread or settings.gain_spread:
+            rng = np.random.default_rng([settings.tuning_seed, axis, *signal.encode()])
+            varied = tuning._replace(
+                width=tuning.width * _factors(rng, settings.width_spread, len(ones)),
+                height=tuning.height * _factors(rng, settings.gain_spread, len(ones)),
+            )
+            populations.append(_calibrate(varied, survey.span(signal, 90 * axis), variances.mean()))
+        else:
+            populations.append(Population(tuning, preferred, tuning.width**-2))
+    return populations
+
+
+def _factors(rng: np.random.Generator, spread: float, count: int) -> Array:
+    return np.exp(spread * np.clip(rng.standard_normal(count), -_CUT, _CUT))
+
+
+def _calibrate(tuning: Tuning, span: tuple[float, float], var: float) -> Population:
+    """Scale varied tuning to the information of uniform tuning, and fit the weights that read it.
+
+    Varied curves do not sum to a constant, so their plain centre of mass is biased. The weights
+    start from the likelihood's, 1/width² at the preferred value. Least squares over `span` then
+    trades the bias of the mean and of the precision against the Poisson noise that a change adds.
+    """
+    from scipy import sparse
+    from scipy.optimize import lsq_linear
+
+    _, preferred, width, height = tuning
+    stimuli = np.linspace(*span, 8 + int(3 * (span[1] - span[0]) / width.min()))
+    reach = int(np.ceil(6 * width.max() / (preferred[1] - preferred[0])))
+    near = np.searchsorted(preferred, stimuli)[:, None] + np.arange(-reach, reach + 1)
+    inside = (near >= 0) & (near < len(preferred))
+    row, unit = np.nonzero(inside)[0], near[inside]
+    offset = preferred[unit] - stimuli[row]
+    shares = height[unit] * np.exp(-0.5 * (offset / width[unit]) ** 2) / width[unit] ** 2
+    information = (shares * (offset / width[unit]) ** 2).sum() / len(stimuli)
+    height, shares = height / information, shares / information
+
+    def rows(factor: Array | float) -> sparse.csr_array:
+        return sparse.csr_array((shares * factor, (row, unit)), (len(stimuli), len(preferred)))
+
+    # The unknowns are each unit's relative change of weight, and its shift of value in widths.
+    cost, sd = np.sqrt(_BIAS_COST), np.sqrt(var / _BIAS_COST)
+    precision, pull, shift = rows(cost), rows(offset / sd), rows(width[unit] / sd)
+    noise = sparse.diags_array(
+        np.sqrt(np.sqrt(2 * np.pi) * height / width / (stimuli[1] - stimuli[0]))
+    )
+    system = sparse.block_array([[precision, None], [pull, shift], [noise, None], [None, noise]])
+    zeros = np.zeros(2 * len(preferred))
+    wanted = np.concatenate([cost - precision.sum(axis=1), -pull.sum(axis=1), zeros])
+    lowest = np.repeat([_LEAST_WEIGHT - 1, -np.inf], len(preferred))
+    change, moved = np.split(lsq_linear(system, wanted, (lowest, np.inf), tol=1e-6).x, 2)
+    values = preferred + width * moved / (1 + change)
+    return Population(tuning._replace(height=height), values, (1 + change) / width**2)
