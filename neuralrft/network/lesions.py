@@ -5,23 +5,74 @@ from dataclasses import replace
 
 import numpy as np
 
-from neuralrft.errors import InputError
-from neuralrft.network.layers import TONIC, Network
+from neuralrft.circuit import Array
+from neuralrft.errors import InputError, unknown
+from neuralrft.network.layers import TONIC, Layer, Network
 from neuralrft.network.wiring import merged, single
+
+_SIGNS = {"left": -1, "right": 1}
 
 
 def lesion(
-    network: Network, layers: str | Iterable[str], *, fraction: float = 1.0, seed: int = 0
+    network: Network,
+    layers: str | Iterable[str],
+    *,
+    fraction: float = 1.0,
+    side: str | None = None,
+    of: str | None = None,
+    seed: int = 0,
 ) -> Network:
-    """Silence a random `fraction` of the units of some layers (names, wildcards or nodes)."""
+    """Silence a random `fraction` of the units of some layers (names, wildcards or nodes).
+
+    With `side`, only units that prefer the "left" (negative values) or the "right" (positive) are
+    at risk, in the layer's own reference frame. The quantity is the one-component value or the x
+    axis that the layer is tuned to, and other layers are spared. Where a gain field is tuned to
+    several, or to choose another, name it with `of`: a key of `Layer.preferred`.
+
+    >>> from neuralrft import build_network
+    >>> gaze = lesion(build_network("transform"), "gaze", side="left").layers["gaze"]
+    >>> float(gaze.preferred["gaze"][gaze.alive > 0].min())
+    0.0
+    """
     if not 0 <= fraction <= 1:
         raise InputError(f"fraction must lie between 0 and 1, not {fraction}")
+    if of is not None and side is None:
+        raise InputError(f"of={of!r} needs a side, 'left' or 'right'")
     rng, changed = np.random.default_rng(seed), dict(network.layers)
-    for name in network.find(layers):
+    chosen = [changed[name] for name in network.find(layers)]
+    at_risk = {layer.name: np.arange(layer.size) for layer in chosen}
+    if side is not None:
+        at_risk = _one_side(network, chosen, side, of)
+    for name, units in at_risk.items():
         alive = changed[name].alive.copy()
-        alive[rng.permutation(len(alive))[: round(fraction * len(alive))]] = 0
+        alive[rng.permutation(units)[: round(fraction * len(units))]] = 0
         changed[name] = replace(changed[name], alive=alive)
     return replace(network, layers=changed)
+
+
+def _one_side(network: Network, layers: list[Layer], side: str, of: str | None) -> dict[str, Array]:
+    """The units of each layer that prefer one side."""
+    if side not in _SIGNS:
+        raise unknown("side", side, _SIGNS)
+    wanted = {of} if of else {label for node in network.codes for label in (node, f"{node}.x")}
+    found = {}
+    for layer in layers:
+        labels = [label for label in layer.preferred if label in wanted]
+        if len(labels) > 1:
+            raise InputError(
+                f"{layer.name} is tuned to {' and '.join(labels)}; choose one with of="
+            )
+        if labels:
+            values = _SIGNS[side] * layer.preferred[labels[0]]
+            # A unit on the midline, to within rounding, belongs to neither side.
+            found[layer.name] = np.flatnonzero(values > 1e-9 * np.ptp(values))
+    if not any(len(units) for units in found.values()):
+        known = ", ".join(dict.fromkeys(label for layer in layers for label in layer.preferred))
+        raise InputError(
+            f"no unit of these layers prefers the {side} of {of or 'space'}; "
+            + (f"of= can be {known}" if known else "they have no preferred values")
+        )
+    return found
 
 
 def weaken_normalization(

@@ -1,0 +1,1 @@
+"""Virtual electrophysiology: what an electrode in any layer would show."""

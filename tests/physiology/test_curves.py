@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+import neuralrft
+from neuralrft import InputError, tuning_curves
+from neuralrft.physiology.shifts import shift_indices
+
+STIMULI, POSTURES = np.linspace(-45, 45, 46), np.linspace(-10, 10, 5)
+
+
+def indices(curve):
+    counts = curve(STIMULI, POSTURES[:, None])[..., None]
+    return shift_indices(STIMULI, POSTURES, counts, np.zeros_like(counts))[0].item()
+
+
+@pytest.mark.parametrize("index", [-0.5, 0, 0.37, 1, 1.5])
+@pytest.mark.parametrize("gain", [0, 0.08])
+def test_the_shift_index_is_recovered_whatever_the_gain_field(index, gain):
+    found = indices(lambda s, g: (1 + gain * g) * np.exp(-0.5 * ((s - 7 - index * g) / 10) ** 2))
+    assert found == pytest.approx(index, abs=0.02)
+
+
+@pytest.mark.parametrize("curve", [lambda s, g: np.exp((s - g) / 20), lambda s, g: 0 * s * g])
+def test_a_curve_without_a_peak_has_no_index(curve):
+    assert np.isnan(indices(curve))
+
+
+@pytest.fixture(scope="module")
+def curves():
+    layers = ["seen_target.x", "felt_target.x", "target_ret.x", "target_body.x", "felt_hand.x"]
+    return tuning_curves("gaze", layers, hold={"target_modality": "VIS+PROP"}, trials=40)
+
+
+def test_the_gaze_network_has_units_in_both_frames(curves):
+    found = curves.units.groupby("layer").shift_index.median()
+    assert found[["seen_target.x", "target_ret.x"]].to_numpy() == pytest.approx(1, abs=0.15)
+    assert found[["felt_target.x", "target_body.x"]].to_numpy() == pytest.approx(0, abs=0.15)
+    # Noise alone must not give a unit that ignores the target an index.
+    assert np.isnan(found["felt_hand.x"])
+
+
+def test_recorded_curves_are_the_tuning_that_was_built():
+    network = neuralrft.build_network("transform")
+    curves = tuning_curves("transform", ["retinal", "output.field"], network=network)
+    tuning = network.inputs["retinal"]
+    offsets = (curves.counts.retinal_deg.to_numpy()[:, None] - tuning.preferred) / tuning.width
+    expected = tuning.height * np.exp(-0.5 * offsets**2)
+    error = np.sqrt(expected / 100)
+    assert (np.abs(curves.counts.retinal - expected) < 5 * error + 0.03).all()
+    assert float(curves.errors.retinal.sum()) == pytest.approx(5 * error.sum(), rel=0.03)
+
+    # A gain-field unit fires more as gaze moves toward its preferred value, without shifting.
+    field = curves.units[curves.units.layer == "output.field"].assign(
+        gaze=curves.counts["output.field_prefers_gaze"]
+    )
+    field = field[field.gain_slope.notna() & (field.gaze.abs() > 15)]
+    assert len(field) > 10 and (field.gain_slope * field.gaze > 0).all()
+    assert field.shift_index.abs().median() < 0.05
+
+
+def test_figures_show_the_recorded_numbers(curves):
+    line = curves.plot([("felt_target.x", 11)], Figure()).axes[0].lines[2]
+    assert np.array_equal(line.get_ydata(), curves.counts["felt_target.x"][2, :, 11])
+    assert len(curves.plot(figure=Figure()).axes) == 10
+    dots = [x for x in curves.plot_shifts(Figure()).axes[0].lines if x.get_marker() == "o"]
+    assert sum(len(x.get_xdata()) for x in dots) == curves.units.shift_index.count()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"stimulus": "retina_deg"}, "did you mean 'retinal_deg'"),
+        ({"stimulus": "gaze_deg"}, "another column"),
+        ({"posture": {"gaze_deg": [0]}}, "at least two values"),
+        ({"posture": {"gaze_deg": [0, 90]}}, "workspace"),
+        ({"hold": {"gaze_deg": 0}}, "cannot be held"),
+        ({"hold": {"roll": 0}}, "unknown condition column"),
+        ({"engine": "analytic"}, "network engine"),
+        ({"trials": 1}, "at least 2"),
+    ],
+)
+def test_bad_requests_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        tuning_curves("transform", "output", **options)
+
+
+def test_decoding_the_last_node_gives_the_output():
+    network = neuralrft.build_network("transform")
+    trials = neuralrft.simulate("transform", network=network, trials=5, record="output")
+    decoded = neuralrft.decode(trials, network, "output")
+    np.testing.assert_allclose(decoded["mean"], trials.output_mean)
+    np.testing.assert_allclose(decoded["cov"], trials.output_cov)
+    with pytest.raises(InputError, match="record='gaze'"):
+        neuralrft.decode(trials, network, "gaze")
+    with pytest.raises(InputError, match="other parameters or settings"):
+        neuralrft.decode(trials, neuralrft.build_network("transform", "quick"), "output")
