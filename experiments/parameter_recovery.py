@@ -35,11 +35,12 @@ def simulate(
     model: nr.Model, trials: int, rng: np.random.Generator, **options: object
 ) -> pd.DataFrame:
     seed = int(rng.integers(2**31))
-    return nr.simulate(model, engine="analytic", trials=trials, seed=seed, **options).to_dataframe()
+    result = nr.simulate(model, engine="analytic", trials=trials, seed=seed, **options)
+    return result.drop_dims(set(result.dims) - {"trial"}).to_dataframe()
 
 
 def gaze_trials(model: nr.Model, rng: np.random.Generator) -> pd.DataFrame:
-    """Six trials a condition, free gaze at three targets, and a personal bias in each trial type."""
+    """Six trials a condition, free gaze at three targets, and a personal bias by trial type."""
     design = pd.DataFrame(model.design)
     looking = design.query("target_deg in (-20, 0, 20) and gaze_deg > 0")
     free = simulate(model, 6, rng, conditions=looking.assign(gaze_deg=looking.target_deg))

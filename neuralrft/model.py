@@ -110,7 +110,7 @@ class Fitting:
     free: Mapping[str, tuple[float, float]] | None = None
     centre_within: tuple[str, ...] | None = None
     baseline: Baseline | None = None
-    starts: int = 3
+    starts: int = 4
     variants: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     ratios: Sequence[tuple[str, str]] = ()
     geometry: Sequence[str] | None = None

@@ -26,6 +26,9 @@ def doubts(start: Model, fitted: Model, person: Participant, one: Individual) ->
     far = np.abs(residuals) > _OUTLIER_SDS * sd * np.maximum(own, 1)[person.cell] + 1e-3
     if far.any():
         yield f"{far.sum()} of the trials lie over {_OUTLIER_SDS} SDs from the model, and were kept"
+    counts = np.unique(person.cell + 1j * person.error, return_counts=True)[1]
+    if len(counts) > len(cells.n) + 10 and (copies := np.gcd.reduce(counts)) > 1:
+        yield f"every trial appears {copies} times, so intervals are too narrow; drop the copies"
 
     usual = cubature(start, c, start.beliefs(c))
     if np.std(person.error) < 0.1 * np.sqrt(np.mean(usual.var) + np.var(usual.mean)):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
+from scipy.stats import qmc
 
 from neuralrft.circuit import Array
 from neuralrft.conditions import Conditions
@@ -17,7 +18,7 @@ from neuralrft.model import Model
 
 TOLERANCE = 1e-3  # in deviance
 _STEP = 1e-5
-_SCREENED_PER_START = 16
+_SCREENED = 4
 _DAMPING = 0.02  # information added to every axis, which keeps steps short where nothing matters
 
 
@@ -59,14 +60,14 @@ class Surface:
     def slopes(self, x: Array) -> Array:
         return self._cached_slopes(tuple(x))
 
-    def scatter(self, count: int) -> Array:
-        """Points around the start, within a factor of about 20 on wide logarithmic axes."""
-        reach = np.minimum((self.high - self.low) / 4, 3.0)
+    def scatter(self, count: int, reach: float) -> Array:
+        """Points spread evenly within `reach` of the start, as a share of each axis."""
+        span = reach * (self.high - self.low)
         low, high = (
-            np.maximum(self.start - reach, self.low),
-            np.minimum(self.start + reach, self.high),
+            np.maximum(self.start - span, self.low),
+            np.minimum(self.start + span, self.high),
         )
-        return np.random.default_rng(0).uniform(low, high, (count, len(low)))
+        return low + (high - low) * qmc.Halton(len(low), rng=0).random(count)
 
     def _predict(self, x: tuple[float, ...]) -> Array:
         try:
@@ -88,7 +89,7 @@ def predict_cells(model: Model, conditions: Conditions) -> Array:
 def used_axes(surface: Surface, objective: Objective) -> list[Axis]:
     """The axes that change the fitted part of the prediction in these conditions."""
     unused = set(range(len(surface.axes)))
-    for x in (surface.start, *surface.scatter(2)):
+    for x in (surface.start, *surface.scatter(2, 0.2)):
         here = objective.fitted_part(surface.predict(x))
         for i in sorted(unused):
             moved = x.copy()
@@ -101,11 +102,17 @@ def used_axes(surface: Surface, objective: Objective) -> list[Axis]:
 
 
 def minimize(surface: Surface, objective: Objective, starts: int) -> list[Point]:
-    """Local minima, best first, from the model's own values and the best of a scatter."""
-    scatter = surface.scatter(_SCREENED_PER_START * (starts - 1))
-    deviances = np.array([objective.deviance(surface.predict(x)) for x in scatter])
-    best = [scatter[i] for i in np.argsort(deviances)[: starts - 1] if np.isfinite(deviances[i])]
-    found = [descend(surface, objective, x) for x in (surface.start, *best)]
+    """Local minima, best first, from the model's own values and from points all over the bounds.
+
+    Each further start is the best of its own few points. The best of all points would tend to
+    lie on one plateau, where the model predicts no effect.
+    """
+    found = [descend(surface, objective, surface.start)]
+    if surface.axes and starts > 1:
+        for batch in np.split(surface.scatter(_SCREENED * (starts - 1), 1.0), starts - 1):
+            deviances = np.array([objective.deviance(surface.predict(x)) for x in batch])
+            if np.isfinite(deviances).any():
+                found.append(descend(surface, objective, batch[np.nanargmin(deviances)]))
     return sorted(found, key=lambda point: point.deviance)
 
 

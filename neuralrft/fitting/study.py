@@ -20,7 +20,7 @@ from neuralrft.model import Model
 from neuralrft.models import load_model
 from neuralrft.parallel import run_tasks
 from neuralrft.tables import Table
-from neuralrft.tables.trials import Trials, read_trials
+from neuralrft.tables.trials import Trials, files_among, read_trials
 
 _PARAMETER_COLUMNS = [
     "participant",
@@ -81,7 +81,7 @@ def fit(
     if seed < 0:
         raise InputError(f"the seed cannot be negative, but is {seed}")
     if out is not None:
-        claim_folder(out, FILES, overwrite)
+        _claim(out, trials, overwrite)
     data = read_trials(
         model, trials, columns=columns, counterclockwise=counterclockwise, radians=radians
     )
@@ -98,6 +98,13 @@ def fit(
     if out is not None:
         result.save(out, overwrite=overwrite, figures=figures)
     return result
+
+
+def _claim(out: PathLike, trials: Table | Sequence[Table], overwrite: bool) -> None:
+    folder = claim_folder(out, FILES, overwrite)
+    for source in files_among(trials).values():
+        if any(source.resolve() == (folder / name).resolve() for name in FILES):
+            raise InputError(f"the results would replace {source}; choose another --out")
 
 
 def _variants(model: Model, axes: Sequence[Axis]) -> tuple[str, dict[str, Mapping[str, Any]]]:
@@ -132,16 +139,19 @@ def _gather(request: Request, data: Trials, fits: Sequence[tuple[Participant, In
     tests = [*checks.goodness(model, conditions), *checks.effects(model, conditions, request.seed)]
     return Fit(
         name=model.name if request.label == "full" else f"{model.name} ({request.label})",
-        parameters=pd.DataFrame(rows["parameters"], columns=_PARAMETER_COLUMNS).fillna(
-            {"choice": "", "note": ""}
-        ),
+        parameters=_table(rows["parameters"], _PARAMETER_COLUMNS),
         models=models,
         conditions=conditions,
-        checks=pd.DataFrame(tests, columns=checks.COLUMNS).fillna({"participant": "", "note": ""}),
+        checks=_table(tests, checks.COLUMNS),
         weights=pd.DataFrame(rows["weights"]),
         fitted=fitted,
         notes=notes,
     )
+
+
+def _table(rows: Sequence[Row], columns: Sequence[str]) -> pd.DataFrame:
+    blank = {"participant": "", "choice": "", "note": ""}
+    return pd.DataFrame([blank | row for row in rows], columns=columns)
 
 
 def _preamble(request: Request, data: Trials, people: int) -> Iterator[str]:

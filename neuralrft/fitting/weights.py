@@ -22,9 +22,10 @@ def fit_weights(model: Model, declared: Weights, cells: Cells) -> Iterator[Row]:
     centre[twins[~shifted]] = np.flatnonzero(~shifted)
     centre = centre[twins]
     first, group = c.distinct(declared.by)
-    for index, row in enumerate(first):
-        rows = np.flatnonzero((group == index) & shifted & (centre >= 0))
-        level = {name: c.columns[name][row] for name in declared.by}
+    usable = shifted & (centre >= 0)
+    for index in np.unique(group[usable]):
+        rows = np.flatnonzero(usable & (group == index))
+        level = {name: c.columns[name][first[index]] for name in declared.by}
         fitted = _fit(model, declared, cells, rows, centre[rows])
         for name, values in zip(declared.names, fitted, strict=True):
             yield {**level, "parameter": name, **values}

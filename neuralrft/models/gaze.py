@@ -197,7 +197,7 @@ FITTING = Fitting(
     },
     centre_within=TRIAL_TYPE,
     baseline=Baseline("gaze_deg", "free", along="target_deg"),
-    starts=4,
+    starts=8,
     variants={name: {"readout": name} for name in ("RET", "BODY", "INTEG", "OPTIMAL")},
     geometry=("radius_mm",),
     stand_ins=[

@@ -157,7 +157,7 @@ FITTING = Fitting(
         "head_gain": (0.3, 2),
         "motor_var": (0, 2000),
     },
-    starts=2,
+    starts=1,
     variants={
         "no neck signal": {"neck_signal": False},
         "no signal-dependent noise": {"head_var_slope": 0.0},

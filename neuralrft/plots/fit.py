@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scipy import stats
@@ -59,14 +60,21 @@ def plot_fit(result: Fit, participant: str | None, figure: Figure | None) -> Fig
     ]
     if handles:
         figure.legend(handles=handles, loc="outside lower center", ncols=4, frameon=False)
-    who = f"participant {people[0][:40]}" if len(people) == 1 else f"{len(people)} participants"
+    who = f"participant {_name(people[0])}" if len(people) == 1 else f"{len(people)} participants"
     centred = "" if model.fitting.centre_within is None else ", less each trial type's offset"
     figure.suptitle(
-        f"{literal(result.name)} fitted to {literal(who)}\n"
+        f"{literal(result.name)} fitted to {who}\n"
         f"Lines: model. Points: data{centred}, with 95% intervals",
         fontsize=11,
     )
     return figure
+
+
+def _name(name: str) -> str:
+    """A participant's name, shortened, with code points for any letters that the font lacks."""
+    font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    text = "".join(c if font.get_char_index(ord(c)) else ascii(c)[1:-1] for c in name)
+    return literal(text if len(text) <= 24 else f"{text[:11]}…{text[-12:]}")
 
 
 def _levels(table: pd.DataFrame, columns: tuple[str, ...]) -> set[tuple[Any, ...]]:
@@ -114,7 +122,7 @@ def plot_checks(result: Fit, figure: Figure | None) -> Figure:
     people = list(result.conditions.groupby("participant", sort=False))
     for (name, part), colour in zip(people, colours(len(people)), strict=True):
         dots = {"color": colour, "ls": "", "marker": "o", "ms": 2.5, "alpha": 0.6, "mew": 0}
-        label = f" {literal(name[:24])}"  # a leading underscore would hide the entry
+        label = f" {_name(name)}"  # a leading underscore would hide the entry
         means.plot(part.model_mean_deg, part.data_mean_deg - part.offset_deg, label=label, **dots)
         scaled = residuals(part) * np.sqrt(part.trials)
         normal.plot(*stats.probplot(scaled / (scaled.std(ddof=0) or 1), fit=False), **dots)
@@ -131,7 +139,7 @@ def plot_checks(result: Fit, figure: Figure | None) -> Figure:
         axes.title.set_fontsize(10)
         tidy(axes)
     if 1 < len(people) <= 12:
-        figure.legend(loc="outside lower center", ncols=6, frameon=False, markerscale=3)
+        figure.legend(loc="outside lower center", ncols=4, frameon=False, markerscale=3)
     return figure
 
 

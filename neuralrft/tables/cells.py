@@ -10,10 +10,11 @@ import pandas as pd
 from neuralrft.circuit import Array
 from neuralrft.conditions import Column
 from neuralrft.tables.sheets import Sheet
-from neuralrft.tables.text import as_text, word_key
+from neuralrft.tables.text import as_text, name_key, word_key
 
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "missing", "-", "–", "."}
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_MARKS = str.maketrans("−–－,．", "---..")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}(?!\d)")
 
 
 def each(convert: Callable[[Any], Any], cells: Array, dtype: type = str) -> Array:
@@ -26,11 +27,13 @@ def texts(sheet: Sheet, column: int) -> Array:
     return each(as_text, sheet.cells[column])
 
 
-def to_number(cell: Any) -> float:
+def to_number(cell: Any, units: tuple[str, ...] = ()) -> float:
     """NaN for a cell that is marked as missing, and infinity for one that is no number."""
     text = as_text(cell)
+    for unit in units:
+        text = text.removesuffix(unit) or text
     try:
-        return float(text.replace("−", "-").replace(",", "."))
+        return float(text.translate(_MARKS))
     except ValueError:
         return np.nan if text.casefold() in _MISSING else np.inf
 
@@ -42,7 +45,10 @@ def numbers(sheet: Sheet, column: int, *, gaps: bool = False) -> Array:
         # NumPy would also cast dates and complex numbers.
         values = (cells if cells.dtype.kind in "fiubO" else cells.astype(str)).astype(float)
     except (ValueError, TypeError):
-        values = each(to_number, cells, float)
+        # A cell may repeat the unit that its column's name ends in, but give no other.
+        title = name_key(sheet.names[column])
+        units = tuple(unit for unit in ("°", "deg", "mm") if title.endswith(name_key(unit)))
+        values = each(lambda cell: to_number(cell, units), cells, float)
         _check_commas(sheet.take(np.isfinite(values)), column)
     ok = ~np.isinf(values) if gaps else np.isfinite(values)
     sheet.require(ok, column, "is not a finite number; write a plain number or delete the row")
@@ -58,7 +64,7 @@ def _check_commas(sheet: Sheet, column: int) -> None:
     fix = "use one decimal mark, and no mark for thousands"
     if any(isinstance(cell, str) and "." in cell for cell in cells):
         sheet.require(~commas, column, f"has a comma where other rows have a point; {fix}")
-    if sheet.separator != ";" and all(_THOUSANDS.fullmatch(c.strip()) for c in cells[commas]):
+    if sheet.separator != ";" and all(_THOUSANDS.match(c.strip()) for c in cells[commas]):
         sheet.require(~commas, column, "may hold decimals or thousands; write it without a comma")
 
 

@@ -35,7 +35,7 @@ def read_conditions(model: Model, table: Table | None = None) -> Conditions:
     names = condition_names(model)
     sheet = read_sheet(model.design if table is None else table, in_any_unit(names))
     places = locate(sheet, names)
-    require_columns(sheet, lacking(model, places), "add or rename them")
+    require_columns(sheet, lacking(model, places), "add or rename columns")
     return conditions_in(sheet, model, places)
 
 

@@ -137,7 +137,9 @@ def _from_workbook(path: Path, tab: str, expected: set[str]) -> Sheet:
             if tab and tab not in book.sheet_names:
                 raise unknown(f"sheet in {path}:", tab, book.sheet_names)
             tabs = {
-                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
                 for name in ([tab] if tab else book.sheet_names)
             }
     except CalamineError as error:
@@ -179,12 +181,13 @@ def _from_text(path: Path, expected: set[str]) -> Sheet:
 
 
 def _header(rows: Iterable[Sequence[Any]], expected: set[str]) -> tuple[int, int]:
-    """The first row with most expected names, or else the first of the widest; and its count."""
+    """The first row with most expected names, or else with most words; and how many it has."""
     keys = [{name_key(cell) for cell in row} - {""} for row in islice(rows, _TITLE_ROWS)]
     matches = [len(row & expected) for row in keys]
     if any(matches):
         return matches.index(max(matches)), max(matches)
-    return max(range(len(keys)), key=lambda row: len(keys[row]), default=0), 0
+    words = [sum(key[0].isalpha() for key in row) for row in keys]
+    return words.index(max(words)) if words else 0, 0
 
 
 def _below_header(source: str, records: Iterator[tuple[int, Sequence[Any]]]) -> Sheet:
@@ -202,7 +205,7 @@ def _below_header(source: str, records: Iterator[tuple[int, Sequence[Any]]]) -> 
             continue
         if len(row) < width or (len(row) > len(header) and not _blank(row[len(header) :])):
             raise InputError(
-                f"{source}, row {number}: {len(row)} cells under a header of {width}; "
+                f"{source}, row {number}: the header has {width} cells and this row {len(row)}; "
                 "mend or delete the row, and quote any cell that holds the separator"
             )
         numbers.append(number)

@@ -9,6 +9,7 @@ import pandas as pd
 
 # A spreadsheet runs a cell that starts so, unless it is a plain number or follows an apostrophe.
 _FORMULA = re.compile(r"'*(?![+-]\d+\.?\d*(e[+-]?\d+)?$)[=+\-@]")
+_GAPS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 
 
 def as_text(cell: Any) -> str:
@@ -17,7 +18,7 @@ def as_text(cell: Any) -> str:
         if pd.isna(cell) is True:
             return ""
         cell = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-    text = " ".join(unicodedata.normalize("NFC", cell).split())
+    text = _GAPS.sub(" ", unicodedata.normalize("NFC", cell)).strip()
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 

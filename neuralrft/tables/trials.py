@@ -59,7 +59,7 @@ def read_trials(
     radians: bool = False,
 ) -> Trials:
     """The trials of one table or several. `columns` maps our column names to the table's."""
-    sources = list(tables) if isinstance(tables, list | tuple) else [tables]
+    sources = _listed(tables)
     if not sources:
         raise InputError("give at least one table of trials")
     parts = [
@@ -83,9 +83,21 @@ def read_trials(
     )
 
 
+def _listed(tables: Table | Sequence[Table]) -> list[Table]:
+    return list(tables) if isinstance(tables, list | tuple) else [tables]
+
+
+def files_among(tables: Table | Sequence[Table]) -> dict[int, Path]:
+    """The tables that are files, by position."""
+    numbered = enumerate(_listed(tables))
+    return {
+        i: Path(table).expanduser() for i, table in numbered if isinstance(table, str | os.PathLike)
+    }
+
+
 def _default_names(sources: Sequence[Table]) -> list[str]:
     """Who a table without a participant column is about: its file's name, or its number."""
-    paths = {i: Path(s) for i, s in enumerate(sources) if isinstance(s, str | os.PathLike)}
+    paths = files_among(sources)
     for path, count in Counter(path.resolve() for path in paths.values()).items():
         if count > 1:
             raise InputError(f"{path} is given twice, which would count its trials twice")
@@ -117,11 +129,14 @@ def _read(
     known = in_any_unit(names)
     sheet = _renamed(read_sheet(table, [*known, *columns.values()]), columns, known)
     places = locate(sheet, names)
-    response = next((r for r in responses if set(r.columns) <= places.keys()), None)
+    present = [r for r in responses if set(r.columns) <= places.keys()]
+    pointed_to = {known[ours][0] for ours in columns}
+    response = min(present, key=lambda r: pointed_to.isdisjoint(r.columns), default=None)
     missing = lacking(model, places)
     if response is None:
-        missing.append(" or ".join(" with ".join(r.columns) for r in responses))
-    require_columns(sheet, missing, "add them, or name yours with --column OURS=YOURS")
+        others = ", or ".join(" with ".join(r.columns) for r in responses[1:])
+        missing.append(f"error_deg (or {others})" if others else "error_deg")
+    require_columns(sheet, missing, "name any that you have with --column OURS=YOURS")
     assert response is not None
 
     sheet, values, notes = _responses(sheet, [places[n] for n in response.columns])
@@ -149,7 +164,7 @@ def _read(
         people = texts(sheet, who.column)
         sheet.require(people != "", who.column, "names no participant; fill in every row")
     else:
-        notes.append(f"{sheet.source} has no participant column, so it is one participant.")
+        notes.append("A table with no participant column is one participant (see --column).")
     assumed = [column.name for column in model.columns if column.name not in places]
     return Trials(
         people, conditions, -error if counterclockwise else error, baseline, notes, assumed

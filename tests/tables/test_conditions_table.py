@@ -1,0 +1,124 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import neuralrft as nr
+from neuralrft.tables import read_conditions, sheets
+
+GAZE = nr.load_model("gaze")
+CLEAN = {
+    "target_modality": ["VIS", "VIS+PROP"],
+    "feedback": ["FB", "NoFB"],
+    "target_deg": [-2.5, 6.0],
+    "gaze_deg": [10.0, -10.0],
+}
+HEADER = ",".join(CLEAN)
+TEXT = f"{HEADER}\nVIS,FB,-2.5,10\nVIS+PROP,NoFB,6,-10\n"
+
+
+def saved(folder, text, name="c.csv", encoding="utf-8"):
+    (folder / name).write_bytes(text.encode(encoding))
+    return folder / name
+
+
+def assert_clean(table):
+    found = read_conditions(GAZE, table).columns
+    assert {name: found[name].tolist() for name in CLEAN} == CLEAN
+    assert found["hand_y_mm"].tolist() == [150, 150]
+    assert [values.dtype.kind for values in found.values()] == list("UUffffff")
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (TEXT, "utf-8-sig"),
+        (TEXT.replace(",", "\t").replace("\n", "\r\n"), "utf-16"),
+        ("sep=;\n" + TEXT.replace(",", ";").replace(".", ","), "utf-8"),
+        ("Étude n° 2, mai\n\n" + TEXT.replace("\nVIS+", "\n\n,,,\n# rest\nVIS+"), "cp1252"),
+        (TEXT.replace("\nVIS+", f"\n{HEADER}\nVIS+").replace("\n", ",\n"), "utf-8"),
+        (TEXT.replace("-2.5", '"−2,5°"').replace(",", " , ", 3).upper(), "utf-8"),
+        (
+            "Gaze (deg);RT, ms;Target Modality;Feedback;Target (°)\n"
+            "10;1,5; visual ;TRUE;-2,5\n-10;;vis + prop;false;6\n",
+            "utf-8",
+        ),
+    ],
+)
+def test_files_as_people_save_them(tmp_path, text, encoding):
+    assert_clean(saved(tmp_path, text, encoding=encoding))
+
+
+def test_tables_in_memory():
+    assert_clean(CLEAN)
+    assert_clean(pd.DataFrame(CLEAN).set_index("target_modality").assign(feedback=[True, False]))
+    table = pd.DataFrame(CLEAN).assign(feedback=[1, 0], gaze_rad=np.radians([10, -10]))
+    assert_clean(table.drop(columns="gaze_deg").convert_dtypes())
+    assert read_conditions(GAZE, CLEAN | {"hand_x_cm": 2}).hand_x_mm.tolist() == [20, 20]
+
+
+def test_workbooks(tmp_path):
+    path = tmp_path / "c.xlsx"
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"notes": ["pilot"]}).to_excel(book, sheet_name="About")
+        pd.DataFrame(CLEAN).assign(feedback=[True, False]).to_excel(
+            book, sheet_name="A", startrow=2
+        )
+    assert_clean(path)
+    with pd.ExcelWriter(path, mode="a") as book:
+        pd.DataFrame(CLEAN).assign(gaze_deg=[1, "?"]).to_excel(book, sheet_name="B", startrow=1)
+    with pytest.raises(nr.InputError, match="'A' and 'B' both"):
+        read_conditions(GAZE, path)
+    assert_clean(f"{path}#A")
+    with pytest.raises(nr.InputError, match="xlsx#B, row 4, column 'gaze_deg'"):
+        read_conditions(GAZE, f"{path}#B")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        (HEADER, "no rows"),
+        ("title\n\n" + TEXT.replace("6", "inf"), "row 5, column 'target_deg': 'inf'"),
+        (TEXT.replace("6", ""), "row 3, column 'target_deg': an empty cell"),
+        (TEXT.replace("6", "6 mm"), "'6 mm' is not a finite number"),
+        (TEXT.replace("NoFB", "maybe"), "'maybe' is not a level; write NoFB or FB"),
+        (TEXT.replace("-2.5", "-2,5"), "row 2: the header has 4 cells and this row 5"),
+        (TEXT.replace(",-10", ""), "row 3: the header has 4 cells and this row 3"),
+        (TEXT.replace("6", '"6,5"'), "comma where other rows have a point"),
+        (TEXT.replace("-2.5", '"1,250"'), "decimals or thousands"),
+        (TEXT.replace(",10", ',"10'), "row 2: a quote is not closed"),
+        (TEXT.replace("gaze_deg", "eye"), "lacks the column gaze_deg"),
+        (TEXT.replace("feedback", "Gaze_Deg"), "columns 2 and 4 both give gaze_deg"),
+    ],
+)
+def test_refusals_name_the_file_and_the_cause(tmp_path, text, message):
+    with pytest.raises(nr.InputError, match=rf"c\.csv.*{message}"):
+        read_conditions(GAZE, saved(tmp_path, text))
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        ({"hand_x": 5}, "looks like hand_x_mm"),
+        ({"curser_shift_x_mm": 5}, "looks like cursor_shift_x_mm"),
+        ({"seen_hnd_reliability": 2}, "looks like seen_hand_reliability"),
+        ({"seen_hand_reliability": [1, -1]}, "row 2.*negative"),
+        ({"gaze_deg": [1, np.nan]}, "row 2.*not a finite number"),
+        ({"gaze_deg": [1, 2, 3]}, "one value or a list of 3"),
+        ({"gaze_deg": pd.to_datetime(["2020-01-01"] * 2)}, "not a finite number"),
+    ],
+)
+def test_bad_columns_in_memory(extra, message):
+    with pytest.raises(nr.InputError, match=message):
+        read_conditions(GAZE, CLEAN | extra)
+
+
+def test_unreadable_files(tmp_path, monkeypatch):
+    with pytest.raises(nr.InputError, match="writetable"):
+        read_conditions(GAZE, saved(tmp_path, "MATLAB 5.0", "c.mat"))
+    for name in ("c.xlsx", "c.nc"):
+        with pytest.raises(nr.InputError, match=f"{name} is not a"):
+            read_conditions(GAZE, saved(tmp_path, TEXT, name))
+    monkeypatch.setattr(sheets, "MEMORY_LIMIT_GB", 1e-7)
+    with pytest.raises(nr.InputError, match="GB of memory and the limit is 1e-07 GB"):
+        read_conditions(GAZE, saved(tmp_path, TEXT))
