@@ -20,20 +20,23 @@ def mean_counts(tuning: Tuning, sensed: Belief) -> Array:
 def decode(codes: Mapping[float, Code], activity: Mapping[str, Array]) -> Belief:
     """Centre of mass and 1 / mass on each axis. A silent axis is not `present`.
 
-    A channel at 45° gives the covariance of the axes.
+    The oblique channel nearest to 45°, if there is one, gives the covariance of the axes.
     """
+    slant = min(codes.keys() - {0, 90}, key=lambda d: (abs(d - 45), d), default=45.0)
     sums = {
         direction: np.array([code.mass, code.mass * code.preferred]) @ activity[code.layer].T
         for direction, code in codes.items()
-        if direction in (0, 45, 90) and code.layer in activity
+        if direction in (0, slant, 90) and code.layer in activity
     }
     mass, moment = np.stack([sums[d] for d in (0, 90) if d in sums], axis=1)
     present = mass > 0
     var = 1 / np.where(present, mass, np.inf)
     belief = independent(moment * var, var, present)
-    if 45 in sums:
-        known = present.all(axis=0) & (sums[45][0] > 0)
-        cross = 1 / np.where(known, sums[45][0], np.inf) - known * var.mean(axis=0)
+    if slant in sums:
+        known = present.all(axis=0) & (sums[slant][0] > 0)
+        u = np.array([np.cos(np.radians(slant)), np.sin(np.radians(slant))])
+        excess = 1 / np.where(known, sums[slant][0], np.inf) - known * (u**2 @ var)
+        cross = excess / (2 * u.prod())
         # Noise in the three channels could otherwise give a correlation beyond ±1.
         bound = 0.9999 * np.sqrt(var.prod(axis=0))
         belief.cov[0, 1] = belief.cov[1, 0] = np.clip(cross, -bound, bound)

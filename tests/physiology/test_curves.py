@@ -95,3 +95,15 @@ def test_decoding_the_last_node_gives_the_output():
         neuralrft.decode(trials, network, "gaze")
     with pytest.raises(InputError, match="other parameters or settings"):
         neuralrft.decode(trials, neuralrft.build_network("transform", "quick"), "output")
+
+
+def test_decoding_gives_the_full_covariance_of_every_inner_node():
+    model, network = neuralrft.load_model("head-roll"), neuralrft.build_network("head-roll")
+    cell = neuralrft.grid(
+        head_roll_deg=[30.0], neck_load=[0.0], hand_x_mm=[25.0], hand_y_mm=[0.0], target_deg=[45.0]
+    )
+    trials = neuralrft.simulate(model, network=network, conditions=cell, record=network.codes)
+    for node, belief in model.beliefs(neuralrft.Conditions(cell)).items():
+        decoded, sd = neuralrft.decode(trials, network, node).mean("trial"), np.sqrt(belief.var)
+        assert (np.abs(decoded["mean"] - belief.mean[:, 0]) < 5 * sd[:, 0] / np.sqrt(500)).all()
+        assert (np.abs(decoded["cov"] - belief.cov[..., 0]) < 0.04 * sd * sd.T).all(), node
