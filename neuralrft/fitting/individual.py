@@ -84,7 +84,10 @@ def fit_individual(request: Request, task: tuple[Participant, Sequence[Axis]]) -
     solutions = {request.label: (surface, best)}
     for label, changes in request.rivals.items():
         axes = [axis for axis in request.axes if axis.name not in changes]
-        rival = _used(fitted.with_parameters(**changes), axes, objective)
+        try:
+            rival = _used(fitted.with_parameters(**changes), axes, objective)
+        except InputError as error:
+            raise InputError(f"the rival {label!r}: {error}; --no-rivals skips it") from None
         solutions[label] = rival, minimize(rival, objective, model.fitting.starts)[0]
     models = [
         {
@@ -160,7 +163,7 @@ def _parameter_rows(
         if partners := [
             other.name for j, other in enumerate(surface.axes) if tied[i, j] and j != i
         ]:
-            notes.append(f"trades off with {' and '.join(partners)}")
+            notes.append(f"trades off with {', '.join(partners)}")
         row |= {"status": status, "note": "; ".join(notes)}
     return list(rows.values())
 

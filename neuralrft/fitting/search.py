@@ -18,6 +18,7 @@ from neuralrft.model import Model
 
 TOLERANCE = 1e-3  # in deviance
 _STEP = 1e-5
+_NO_EFFECT_DEG = 1e-3  # above the error of cubature, and below what any experiment can show
 _SCREENED = 4
 _DAMPING = 0.02  # information added to every axis, which keeps steps short where nothing matters
 
@@ -89,14 +90,14 @@ def predict_cells(model: Model, conditions: Conditions) -> Array:
 def used_axes(surface: Surface, objective: Objective) -> list[Axis]:
     """The axes that change the fitted part of the prediction in these conditions."""
     unused = set(range(len(surface.axes)))
-    for x in (surface.start, *surface.scatter(2, 0.2)):
+    for x in (surface.start, (surface.low + surface.high) / 2, *surface.scatter(2, 0.2)):
         here = objective.fitted_part(surface.predict(x))
         for i in sorted(unused):
             moved = x.copy()
             step = min(0.5, (surface.high[i] - surface.low[i]) / 2)
             moved[i] += step if x[i] + step <= surface.high[i] else -step
             change = np.abs(objective.fitted_part(surface.predict(moved)) - here).max()
-            if change > 1e-5 or (np.isnan(change) and np.isfinite(here).all()):
+            if change > _NO_EFFECT_DEG or (np.isnan(change) and np.isfinite(here).all()):
                 unused.remove(i)
     return [axis for i, axis in enumerate(surface.axes) if i not in unused]
 

@@ -121,6 +121,12 @@ def test_what_the_data_cannot_tell_is_said(draw):
     assert found.estimate["gaze_var"] == found.high["gaze_var"] == 20
 
 
+def test_without_a_load_the_neck_is_not_counted_as_a_parameter(draw):
+    result = nr.fit("head-roll", draw("head-roll", 2).query("neck_load == 0"), **QUICK)
+    assert rows(result).status["neck_ratio"] == "unused"
+    assert result.models.parameters.tolist() == [7]
+
+
 def test_a_parameter_can_be_freed_or_all_held(draw):
     table = draw(GAZE, 1, noise=0, prop_hand_var=30, radius_mm=400)
     options = {"parameters": {"radius_mm": 400}, "fix": list(TRUTH), **QUICK}
