@@ -30,6 +30,7 @@ _PUBLIC = {
     "plots.diagram": ["diagram"],
     "prediction": ["predict"],
     "scoring": ["Score", "score"],
+    "recording": ["Spikes", "brian2_network", "spikes"],
     "simulation": ["simulate"],
     "sweeping": ["Sweep", "sweep"],
     "tables": ["read_parameters"],

@@ -59,8 +59,6 @@ class Comparison:
         spikes = f"{run['input_spikes_per_trial']:,.0f} input spikes a trial"
         if run["inner_spikes_per_trial"]:
             spikes += f" and {run['inner_spikes_per_trial']:,.0f} inner"
-        if run["peak_rate_hz"]:
-            spikes += f", peak rate {run['peak_rate_hz']:.0f} Hz"
         verdict = "matches" if self.passed else "DOES NOT MATCH"
         lines = [
             f"{run['model']}: the {run['engine']} network {verdict} the analytic model",
@@ -154,6 +152,9 @@ def compare(
         }
     )
     checks = judge(table, run.trials, model.spiking_limits if engine == "spiking" else Limits())
+    if engine == "spiking":
+        limit = run.network.settings.max_rate_hz
+        checks.append(Check("peak rate", "Hz", peak_rate_hz, peak_rate_hz, limit))
     described = {
         **run.describe(),
         "conditions": len(table),
@@ -161,7 +162,6 @@ def compare(
         "neurons": run.network.neurons,
         "input_spikes_per_trial": spikes[0] / run.total,
         "inner_spikes_per_trial": spikes[1] / run.total,
-        "peak_rate_hz": peak_rate_hz or None,
     }
     result = Comparison(model, table, checks, described)
     if out is not None:

@@ -56,6 +56,8 @@ def simulate(
     path = None if out is None else claim(out, overwrite, (".csv", ".nc"))
     run = plan_run(model, engine, conditions, network, trials, seed, record)
     layers = [run.network.layers[name] for name in run.record] if run.network else []
+    if taken := [name for name in run.record if name in run.conditions.columns]:
+        raise InputError(f"cannot record {taken[0]!r}, since a condition column has that name")
     size = run.total * (
         100
         + sum(values.itemsize for values in run.conditions.columns.values())
@@ -68,7 +70,9 @@ def simulate(
         )
 
     columns: dict[str, Array] = {}
-    for part, found in run.map(_trials, workers, scheduler):
+    peak_rate_hz = 0.0
+    for part, found, rate_hz in run.map(_trials, workers, scheduler):
+        peak_rate_hz = max(peak_rate_hz, rate_hz)
         for name, values in found.items():
             if name not in columns:
                 columns[name] = np.empty((run.total, *values.shape[1:]), values.dtype)
@@ -77,6 +81,13 @@ def simulate(
         warnings.warn(
             f"the output was silent in {silent:,} of {run.total:,} trials, which are NaN; "
             "raise input_spikes or neurons_per_layer, or lesion less",
+            stacklevel=2,
+        )
+
+    if run.network and peak_rate_hz > 2 * run.network.settings.max_rate_hz:
+        warnings.warn(
+            f"a neuron fired at {peak_rate_hz:.0f} Hz, where saturation distorts the output; "
+            "see how much with compare",
             stacklevel=2,
         )
 
@@ -105,14 +116,14 @@ def simulate(
     return result
 
 
-def _trials(run: Run, trials: range) -> tuple[range, dict[str, Array]]:
+def _trials(run: Run, trials: range) -> tuple[range, dict[str, Array], float]:
     model, batch = run.model, run.batch(trials)
     drawn = range(trials.start - trials.start % BLOCK, trials.stop)
     motor = normal(run.seed, "motor noise", drawn)[0, -len(trials) :]
     errors = model.wrap(batch.errors + np.sqrt(model.motor_var(model.parameters)) * motor)
     silent = np.where(batch.output.present.all(axis=0), 0.0, np.nan)
     mean = batch.output.mean + silent
-    return trials, {
+    columns = {
         **batch.conditions.columns,
         "error_deg": errors,
         **model.report(bare(mean), errors, batch.conditions, model.parameters),
@@ -120,3 +131,4 @@ def _trials(run: Run, trials: range) -> tuple[range, dict[str, Array]]:
         "output_cov": (batch.output.cov + silent).T,
         **{name: batch.response.spikes[name] for name in run.record if batch.response},
     }
+    return trials, columns, batch.response.peak_rate_hz if batch.response else 0.0

@@ -11,6 +11,7 @@ from neuralrft.model import Limits
 
 #: The chance that one check fails a network that lies exactly on its limit in every condition.
 FALSE_ALARM = 0.001
+_FORMATS = {"deg": "{:.3f}°", "Hz": "{:.0f} Hz", "": "{:.2%}"}
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Check:
 
     def __str__(self) -> str:
         numbers = (self.measured, self.beyond, self.limit)
-        shown = [f"{x:.3f}°" if self.unit == "deg" else f"{x:.2%}" for x in numbers]
+        shown = [_FORMATS[self.unit].format(x) for x in numbers]
         verdict = "ok" if self.passed else "FAILS"
         return f"{self.name:<24}{shown[0]:>9}{shown[1]:>17}{shown[2]:>9}  {verdict}"
 

@@ -8,7 +8,7 @@ import sys
 import typer
 
 from neuralrft import __version__
-from neuralrft.cli import fit, run
+from neuralrft.cli import fit, run, sets, sweep
 from neuralrft.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -17,6 +17,10 @@ for command in (
     fit.fit,
     run.predict,
     run.simulate,
+    run.spikes,
+    sweep.sweep,
+    sets.dataset,
+    sets.score,
 ):
     app.command()(command)
 

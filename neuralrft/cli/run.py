@@ -97,3 +97,46 @@ def compare(
     print(f"Wrote {out / 'comparison.png'}, conditions.csv and summary.json")
     if show:
         typer.launch(str(out / "comparison.png"))
+
+
+def spikes(
+    model: o.Model,
+    out: Annotated[
+        Path | None, Option(help="Folder, or an .nwb file. Default: a new folder under results/.")
+    ] = None,
+    which: Annotated[
+        list[str] | None,
+        Option(metavar="N|all", help="A trial, counting from 0. Repeatable. Default: 0."),
+    ] = None,
+    layer: Annotated[
+        list[str] | None, Option(help="A layer, node or wildcard. Repeatable. Default: all.")
+    ] = None,
+    conditions: o.Conditions = None,
+    changes: o.Set = None,
+    params: o.Params = None,
+    participant: o.Participant = None,
+    network: o.Network = "default",
+    trials: o.Trials = None,
+    seed: o.Seed = 0,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Record spike times from chosen trials of a spiking run, with a raster, or as NWB."""
+    loaded, settings = o.configure(model, changes, params, participant, network)
+    out = out or free_folder(f"{loaded.name}-spikes")
+    which = which or ["0"]
+    result = neuralrft.spikes(
+        loaded,
+        which="all" if "all" in which else [int(n) if n.isdecimal() else n for n in which],
+        layers=layer or "*",
+        conditions=conditions,
+        network=settings,
+        trials=trials,
+        seed=seed,
+        workers=o.workers_for("spiking", workers),
+        scheduler=scheduler,
+        out=out,
+        overwrite=overwrite,
+    )
+    print(f"Wrote {len(result.table):,} spikes to {out}")

@@ -13,7 +13,7 @@ from neuralrft.beliefs import inverse
 from neuralrft.circuit import Array, Node
 from neuralrft.errors import InputError
 from neuralrft.network.layers import Code
-from neuralrft.network.survey import Survey, along, discrepancy
+from neuralrft.network.survey import Span, Survey, along, discrepancy
 from neuralrft.network.wiring import Wiring, total_mass
 
 #: The largest error that rescaling may cause, in SDs of the mean and as a fraction of precision.
@@ -47,8 +47,8 @@ class Crossing:
 
         self.ridges = []
         for direction, found in parts.items():
-            spans = np.array([survey.span(source.name, direction) for source, _ in found])
-            span = spans.min(), spans.max()
+            low, high, sd = np.array([survey.span(n.name, direction) for n, _ in found]).T
+            span = Span(low.min(), high.max(), sd.min())
             name = f"{node.name}.ridge{direction:g}"
             self.ridges.append(wiring.combine(name, [code for _, code in found], span))
         self.trace = wiring.pool(f"{node.name}.ridges", *map(total_mass, self.ridges))

@@ -13,7 +13,7 @@ import numpy as np
 from neuralrft.circuit import Array, Transform, apply
 from neuralrft.errors import InputError
 from neuralrft.network.layers import Code, bump
-from neuralrft.network.survey import Survey, along, marginal
+from neuralrft.network.survey import Span, Survey, along, marginal
 from neuralrft.network.wiring import STEADY, Wiring, centres, check_size, merged, total_mass
 
 #: The largest error of the spline along one axis, in SDs of the result.
@@ -66,8 +66,7 @@ class Field:
         span = self.survey.span(self.node.name, direction)
         targets = coefficients(np.tensordot(u, self.values, 1))
         # Units at corners of the field that no stimulus reaches may stand for extreme values.
-        width = span[1] - span[0]
-        targets = np.clip(targets, span[0] - 2 * width, span[1] + 2 * width)
+        targets = np.clip(targets, span.low - 3 * span.width, span.high + 3 * span.width)
 
         slopes = [np.tensordot(u, slope, 1) for slope in self.slopes]
         variance = []
@@ -95,17 +94,17 @@ class Field:
         values = apply(self.node, [points[axes] for axes in self.slices])
         return np.where(np.isfinite(values), values, np.nan)
 
-    def _cells(self, axis: int, span: tuple[float, float], axes: int) -> int:
+    def _cells(self, axis: int, span: Span, axes: int) -> int:
         """The fewest cells along one axis with which the spline follows the function."""
         result = self.survey.beliefs[self.node.name]
         present = np.flatnonzero(result.present.all(axis=0))[:2048]
         means = np.concatenate([self.survey.beliefs[n.name].mean for n in self.node.inputs])
         means, sd = means[:, present], np.sqrt(result.var[:, present])
         exact = self._function(means)
-        cells = max(2, round(2 * self.wiring.resolution / max(axes, 2)))
+        cells = self.wiring.cells(span, 2 * self.wiring.resolution / max(axes, 2))
         while cells <= max(MAX_CELLS, self.wiring.resolution):
-            spacing = (span[1] - span[0]) / cells
-            middle = span[0] + spacing * (np.floor((means[axis] - span[0]) / spacing) + 0.5)
+            spacing = span.width / cells
+            middle = span.low + spacing * (np.floor((means[axis] - span.low) / spacing) + 0.5)
             points = np.repeat(means[:, None], 7, axis=1)
             points[axis] = middle + spacing / 2 * np.arange(-3, 4)[:, None]
             hill = bump((points[axis, 1::2] - means[axis]) / spacing)

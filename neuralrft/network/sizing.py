@@ -14,10 +14,10 @@ from neuralrft.network.survey import discrepancy
 
 #: Room left under the highest rate, for conditions and noise that the survey missed.
 HEADROOM = 1.3
+#: The share of its layer's activity that one stray input spike can give any unit.
+_STRAY = 0.01
 #: A Poisson count rises this many SDs above its mean too rarely to matter.
 _POISSON_SDS = 6.5
-#: Fewest spikes of a layer in a typical trial. With fewer, rounding is no longer a small error.
-_FEWEST_SPIKES = 100
 _TRIALS_PER_LAYER = 128
 
 
@@ -30,24 +30,29 @@ def size_layers(network: Network, probes: Mapping[str, Belief]) -> dict[str, Lay
         for name, t in network.inputs.items()
     }
     counts = rng.poisson(np.hstack(list(means.values())))
-    peak, typical = _peaks(network, counts, rng)
-    demand = np.array([peak[layer.name].sum() for layer in layers]) + 1e-30
+    peak, typical, weak = _peaks(network, counts, rng)
+    room = [
+        HEADROOM * peak[layer.name] + _STRAY * total
+        for layer, total in zip(layers, typical, strict=True)
+    ]
+    demand = np.array([own.sum() for own in room])
 
     most = settings.max_rate_hz * settings.duration_ms / 1000
     if settings.neurons_per_layer:
-        spikes = settings.neurons_per_layer * most / HEADROOM / demand
+        spikes = settings.neurons_per_layer * most / demand
     else:
         # The variance that rounding adds is cost / spikes², and the neurons are demand · spikes.
         # This split gives the fewest neurons for the variance allowed.
         cost = _rounding_cost(network, counts[:_TRIALS_PER_LAYER], typical, rng)
         split = np.cbrt(cost / demand) + 1e-30
         spikes = split * np.sqrt((cost / split**2).sum() / settings.rounding_noise)
-        spikes = np.maximum(spikes, _FEWEST_SPIKES / typical)
+        # With few spikes in a trace, rounding is no longer a small error.
+        spikes = np.maximum(spikes, settings.layer_spikes / weak)
 
     sized = {}
-    for layer, scale, total in zip(layers, spikes, typical, strict=True):
+    for layer, scale, total, own in zip(layers, spikes, typical, room, strict=True):
         if layer.drive:
-            need = scale * peak[layer.name] * HEADROOM / most
+            need = scale * own / most
         elif layer.tuning:
             poisson_mean = (np.sqrt(most + _POISSON_SDS**2 / 4) - _POISSON_SDS / 2) ** 2
             scale, need = 1.0, means[layer.name].max(axis=0) / poisson_mean
@@ -61,18 +66,24 @@ def size_layers(network: Network, probes: Mapping[str, Belief]) -> dict[str, Lay
 
 def _peaks(
     network: Network, counts: Array, rng: np.random.Generator
-) -> tuple[dict[str, Array], Array]:
-    """Each unit's highest activity, and each layer's mean total."""
+) -> tuple[dict[str, Array], Array, Array]:
+    """Each unit's highest activity, and each layer's total in a mean and in a weak trial."""
     quiet = np.full(len(network.layers), Noise.NONE)
     peak = {name: np.zeros(layer.size) for name, layer in network.layers.items()}
-    typical = np.full(len(quiet), 1e-30)
+    totals = np.zeros((len(peak), len(counts)))
     batch = int(np.clip(2**22 // network.units, 16, 1024))
     for first in range(0, len(counts), batch):
-        found, totals = activity(network, counts[first : first + batch], list(peak), rng, quiet)
-        typical += totals / len(counts)
-        for name, values in found.items():
+        found, _ = activity(network, counts[first : first + batch], list(peak), rng, quiet)
+        for total, (name, values) in zip(totals, found.items(), strict=True):
+            total[first : first + batch] = values.sum(axis=1)
             np.maximum(peak[name], values.max(axis=0), out=peak[name])
-    return peak, typical
+    typical = totals.mean(axis=1) + 1e-30
+    weak = typical.copy()
+    for i, layer in enumerate(network.layers.values()):
+        # An untuned gain field is one term of a pool, and matters little when it is weak.
+        if totals[i].any() and (layer.preferred or layer.kind == "sum"):
+            weak[i] = np.quantile(totals[i, totals[i] > 0], 0.1)
+    return peak, typical, weak
 
 
 def _rounding_cost(
@@ -81,7 +92,7 @@ def _rounding_cost(
     """For each layer, the variance that rounding it to whole spikes adds, times spikes²."""
     codes = network.codes[OUTPUT]
     outputs = [code.layer for code in codes.values()]
-    spikes = 10 * _FEWEST_SPIKES / typical
+    spikes = 1000 / typical
 
     def output(rounded: int) -> Belief:
         noise = np.where(np.arange(len(spikes)) == rounded, Noise.ROUNDING, Noise.NONE)

@@ -4,6 +4,7 @@ It decides sizes only. What a layer computes follows from its weights, wherever 
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,18 @@ from neuralrft.network.settings import NetworkSettings
 PROBES = 8192
 #: A node's range reaches this many SDs past its means.
 REACH = 6.0
+
+
+class Span(NamedTuple):
+    """The values that an estimate can take along a direction, noise included, and its usual SD."""
+
+    low: float
+    high: float
+    sd: float
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
 
 
 def along(direction_deg: float, components: int = 2) -> Array:
@@ -46,15 +59,14 @@ class Survey:
     def components(self, node: str) -> int:
         return len(self.beliefs[node].mean)
 
-    def span(self, node: str, direction_deg: float) -> tuple[float, float]:
-        """The values that a node can take along a direction, noise included."""
+    def span(self, node: str, direction_deg: float) -> Span:
         mean, var = marginal(self.beliefs[node], direction_deg)
         # Probes fall a little short of the extremes.
         margin = REACH * np.sqrt(var) + 0.03 * np.ptp(mean)
-        return float((mean - margin).min()), float((mean + margin).max())
+        return Span((mean - margin).min(), (mean + margin).max(), np.sqrt(var.mean()))
 
     def leverage(self, signal: str) -> Array:
-        """In each probe, the variance that a 100% jitter in a signal's precision adds to the output.
+        """In each probe, the output variance that a 100% jitter in a signal's precision adds.
 
         It is large where the signal conflicts with another. The unit is the output's variance.
         """

@@ -11,8 +11,8 @@ import numpy as np
 from neuralrft.circuit import Array
 from neuralrft.errors import InputError
 from neuralrft.network.layers import TONIC, Code, Layer, Weights, rows
+from neuralrft.network.survey import Span
 
-Span = tuple[float, float]
 STEADY: Weights = {TONIC: np.ones((1, 1))}
 MAX_FIELD_UNITS = 2_000_000
 
@@ -48,7 +48,7 @@ def spread(values: Array, grid: Array) -> Array:
 
 def centres(span: Span, cells: int) -> Array:
     """Preferred values whose bumps sum to 1 all over `span`."""
-    return span[0] + (span[1] - span[0]) / cells * (np.arange(cells + 2) - 0.5)
+    return span.low + span.width / cells * (np.arange(cells + 2) - 0.5)
 
 
 def check_size(name: str, units: int) -> None:
@@ -91,22 +91,27 @@ class Wiring:
                 return single(layer.name)
         return single(self.add(f"{name}.pool", "sum", drive=drive))
 
-    def grid(self, values: Array, span: Span) -> Array:
-        """Preferred values that cover `values`, `resolution` to the span where that is affordable."""
+    def cells(self, span: Span, wanted: float) -> int:
+        """How finely to sharpen. A hill must be broad beside the noise of its estimate, or it
+        would jump from unit to unit within a trial, and spikes cannot be taken back."""
+        return max(2, int(np.ceil(min(wanted, span.width / span.sd * self.resolution / 90))))
+
+    def grid(self, values: Array, width: float) -> Array:
+        """Preferred values over `values`: `resolution` to a `width`, but at most twice as many."""
         low, high = np.nanmin(values), np.nanmax(values)
-        cells = np.ceil(self.resolution * min((high - low) / (span[1] - span[0]), 2))
+        cells = np.ceil(self.resolution * min((high - low) / width, 2))
         return np.linspace(low, high, max(int(cells), 2) + 1)
 
     def code(self, name: str, kind: str, grid: Array, **parts: Weights) -> Code:
         label = ".".join(name.split(".")[:2])
-        self.add(name, kind, preferred={label: grid}, **parts)
+        self.add(name, kind, None, preferred={label: grid}, **parts)
         return Code(name, grid, np.ones(len(grid)))
 
     def project(
         self, name: str, targets: Mapping[str, Array], span: Span, **modulation: Weights
     ) -> Code:
         """A code fed by other layers, each of whose units stands for a value in `targets`."""
-        grid = self.grid(np.concatenate(list(targets.values())), span)
+        grid = self.grid(np.concatenate(list(targets.values())), span.width)
         drive = {source: spread(values, grid) for source, values in targets.items()}
         return self.code(
             name, "gain field" if modulation else "sum", grid, drive=drive, **modulation
@@ -134,9 +139,9 @@ class Wiring:
     def combine(self, name: str, codes: Sequence[Code], span: Span, final: bool = False) -> Code:
         """Integration: the sum of aligned codes, sharpened if it is too broad to be passed on."""
         values = np.concatenate([code.preferred for code in codes])
-        if not final and np.ptp(values) > 1.5 * (span[1] - span[0]):
-            return self.sharpen(name, codes, span, self.resolution)
-        grid = self.grid(values, span)
+        if not final and np.ptp(values) > 1.5 * span.width:
+            return self.sharpen(name, codes, span, self.cells(span, self.resolution))
+        grid = self.grid(values, span.width)
         drive = merged(*({c.layer: c.mass * spread(c.preferred, grid)} for c in codes))
         return self.code(name, "sum", grid, drive=drive)
 
@@ -150,13 +155,11 @@ class Wiring:
         sides, grids, labels = [], [], []
         for side, (coefficient, code, own) in zip("ab", terms, strict=True):
             labels.append(".".join(code.layer.split(".")[:2]))
-            width = (span[1] - span[0]) / abs(coefficient)
+            width = span.width / abs(coefficient)
             if np.ptp(code.preferred) > 2.5 * width:
-                cells = int(np.ceil(self.resolution * (own[1] - own[0]) / width))
-                code = self.sharpen(
-                    f"{name}.sharp_{side}", [code], own, min(cells, self.resolution)
-                )
-            grid = self.grid(code.preferred, (0, width))
+                cells = self.cells(own, self.resolution * min(own.width / width, 1))
+                code = self.sharpen(f"{name}.sharp_{side}", [code], own, cells)
+            grid = self.grid(code.preferred, width)
             if len(grid) >= len(code.preferred):
                 grid, weights = code.preferred, np.eye(len(code.preferred))
             else:

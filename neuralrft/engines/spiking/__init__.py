@@ -1,0 +1,110 @@
+"""The spiking engine: the population engine's layers and weights, as neurons in Brian2."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from neuralrft.circuit import Array
+from neuralrft.engines.inputs import by_population
+from neuralrft.engines.population import Response
+from neuralrft.engines.spiking.anatomy import anatomy
+from neuralrft.engines.spiking.brian import warn_if_slow
+from neuralrft.engines.spiking.simulator import Simulator
+from neuralrft.network.layers import TONIC, Network
+
+# A batch is large enough to hide Brian2's cost for each step, and stays within a few hundred MB.
+_BATCH_NEURONS, _BATCH_SYNAPSES = 150_000, 3_000_000
+# A call of Brian2 is long enough to hide its set-up, and holds a bounded number of input spikes.
+_CALL_NEURON_STEPS, _CALL_SPIKES = 10**9, 4_000_000
+
+_lock = threading.Lock()
+_idle: list[Simulator] = []
+
+
+def _lanes(network: Network) -> int:
+    """How many trials run side by side."""
+    parts = anatomy(network)
+    neurons = len(parts.unit_of) - parts.input_neurons
+    return max(1, min(_BATCH_NEURONS // neurons, _BATCH_SYNAPSES // len(parts.pre)))
+
+
+def _trials_per_call(network: Network) -> int:
+    steps, lanes = network.settings.steps, _lanes(network)
+    spikes = steps + sum(network.layers[name].typical for name in network.inputs)
+    trials = min(_CALL_NEURON_STEPS / (network.neurons * steps), _CALL_SPIKES / spikes)
+    return lanes * max(1, int(trials / lanes))
+
+
+def trials_per_task(network: Network) -> int:
+    """How many trials to hand out at a time. Only the process that hands them out asks."""
+    trials = _trials_per_call(network)
+    warn_if_slow()
+    return trials
+
+
+@contextmanager
+def _simulator(network: Network, trials: int) -> Iterator[Simulator]:
+    """The last simulator if it fits, else a new one. Threads take turns, as Brian2 requires."""
+    with _lock:
+        lanes = min(_lanes(network), trials)
+        if _idle and (_idle[0].description is not network or _idle[0].lanes < lanes):
+            _idle.clear()
+        simulator = _idle.pop() if _idle else Simulator(network, lanes)
+        yield simulator
+        # Not reached after an error, so none is reused in the middle of a trial.
+        _idle.append(simulator)
+
+
+def respond(
+    network: Network, counts: Array, record: Sequence[str], seed: int, trials: range
+) -> Response:
+    """Run input `counts` (trials, input units) through the network, and count the spikes."""
+    parts, settings = anatomy(network), network.settings
+    given = {TONIC: np.full((len(trials), 1), settings.steps), **by_population(network, counts)}
+    spikes = {n: np.empty((len(trials), network.layers[n].size), np.float32) for n in record}
+    for name in spikes.keys() & given.keys():
+        spikes[name][:] = given[name] * network.layers[name].alive
+    done, inner, most = 0, 0, 0
+
+    def collect(fired: Array) -> None:
+        nonlocal done, inner, most
+        fired = fired[:, : len(trials) - done]
+        for name in spikes.keys() - given.keys():
+            units = network.slices[name]
+            edges = parts.first_neuron[units.start : units.stop + 1] - parts.input_neurons
+            by_unit = np.add.reduceat(fired[: edges[-1]], edges[:-1])
+            spikes[name][done : done + fired.shape[1]] = by_unit.T
+        done, inner, most = done + fired.shape[1], inner + int(fired.sum()), max(most, fired.max())
+
+    size = _trials_per_call(network)
+    with _simulator(network, len(trials)) as simulator:
+        for at in range(0, len(trials), size):
+            busiest = simulator.load(counts[at : at + size], seed, trials[at : at + size])
+            simulator.run(collect)
+            most = max(most, busiest)
+    return Response(spikes, inner, float(1000 * most / (settings.steps * settings.step_ms)))
+
+
+def spike_times(
+    network: Network, counts: Array, record: Sequence[str], seed: int, trials: Sequence[int]
+) -> Array:
+    """The trial, neuron and time step (3, spikes) of each spike of the layers in `record`.
+
+    Neurons count from the first of the network. The spikes are those that `respond` counts.
+    """
+    parts = anatomy(network)
+    wanted = np.zeros(network.units, dtype=bool)
+    for name in record:
+        wanted[network.slices[name]] = True
+    found = []
+    with _simulator(network, len(trials)) as simulator:
+        size = 4 * simulator.lanes
+        for at in range(0, len(trials), size):
+            simulator.load(counts[at : at + size], seed, trials[at : at + size])
+            order, neuron, step = simulator.run_recorded()
+            keep = wanted[parts.unit_of[neuron]]
+            trial = np.asarray(trials)[at + order[keep]]
+            found.append(np.array([trial, neuron[keep], step[keep]]))
+    return np.hstack(found)

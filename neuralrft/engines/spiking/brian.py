@@ -1,0 +1,37 @@
+"""Brian2, imported without its effects on the rest of the process."""
+
+import logging
+import sys
+import warnings
+from functools import cache
+from typing import Any
+from unittest import mock
+
+
+@cache
+def load() -> Any:
+    """The ``brian2`` module, with its code generation target chosen."""
+    hook, show, muted = sys.excepthook, warnings.showwarning, logging.root.manager.disable
+    # Its Ctrl-C handler cannot be installed off the main thread, and would cut a trial short.
+    with mock.patch("signal.signal"):
+        import brian2
+    sys.excepthook, warnings.showwarning = hook, show
+    logging.disable(logging.WARNING)
+    try:
+        brian2.get_device().code_object_class()
+    finally:
+        logging.disable(muted)
+    return brian2
+
+
+@cache
+def warn_if_slow() -> None:
+    """Say, once, that there is no compiler. Workers do not call this."""
+    brian2 = load()
+    target = brian2.get_device().code_object_class().class_name
+    if brian2.prefs.codegen.target == "auto" and target == "numpy":
+        warnings.warn(
+            "no C++ compiler works here, so Brian2 runs on NumPy, several times more slowly; "
+            "install g++, Xcode's command line tools or MSVC to speed it up",
+            stacklevel=2,
+        )
