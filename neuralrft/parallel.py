@@ -1,16 +1,38 @@
 """Running tasks in this process, on local Dask workers, or on a Dask cluster."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+import logging
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, closing, contextmanager
+from contextvars import ContextVar
+from functools import partial
 from itertools import islice
 from typing import Any, Protocol, TypeVar
 
+from neuralrft import __version__
 from neuralrft.errors import InputError
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 Item = TypeVar("Item", covariant=True)
+
+MAX_WORKERS = 256
+_CONNECT_S = 10
+_ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_SETTINGS = {
+    "distributed.admin.large-graph-warning-threshold": "1TB",
+    # A local worker is watched as a process, so a long silence in compiled code is no death.
+    "distributed.scheduler.worker-ttl": None,
+}
+_in_task = ContextVar("in_task", default=False)
 
 
 class Tasks(Protocol[Item]):
@@ -26,19 +48,20 @@ def run_tasks(
     workers: int = 1,
     scheduler: str | None = None,
     progress: str | None = None,
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Yield ``work(shared, task)`` for each task, in order, holding few results at a time.
 
-    `shared` goes to each worker once. `progress` labels a bar that shows on a terminal.
+    `shared` goes to each worker once. `progress` labels a bar that shows on a terminal, unless
+    this call is itself part of a task. A task whose worker is lost is run again.
     """
-    if workers < 1:
-        raise InputError(f"workers must be at least 1, not {workers}")
+    if not 1 <= workers <= MAX_WORKERS:
+        raise InputError(f"workers must be from 1 to {MAX_WORKERS}, not {workers}")
+    workers, job = min(workers, len(tasks)), partial(_do, __version__, work, shared)
     with ExitStack() as stack:
-        results: Iterable[Result] = (work(shared, task) for task in tasks)
-        if scheduler or min(workers, len(tasks)) > 1:
-            client = stack.enter_context(_client(min(workers, len(tasks)), scheduler))
-            results = _distributed(client, work, shared, tasks)
-        if progress:
+        results: Iterable[Result] = map(job, tasks)
+        if scheduler or workers > 1:
+            results = stack.enter_context(closing(_distributed(job, tasks, workers, scheduler)))
+        if progress and not _in_task.get():
             from rich.console import Console
             from rich.progress import Progress
 
@@ -48,37 +71,169 @@ def run_tasks(
         yield from results
 
 
-@contextmanager
-def _client(workers: int, scheduler: str | None) -> Iterator[Any]:
-    from distributed import Client
+def _do(version: str, work: Callable[[Shared, Task], Result], shared: Shared, task: Task) -> Result:
+    if version != __version__:
+        raise InputError(f"a worker has neuralrft {__version__}; install {version} there too")
+    token = _in_task.set(True)
+    try:
+        return work(shared, task)
+    finally:
+        _in_task.reset(token)
 
-    if scheduler:
-        try:
-            client = Client(scheduler, timeout=10, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
-    else:
-        client = Client(
-            n_workers=workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            set_as_default=False,
-        )
-    with client:
-        yield client
+
+def _do_pickled(job: Callable[[Any], Any], task: bytes) -> Any:
+    return job(pickle.loads(task))
 
 
 def _distributed(
-    client: Any, work: Callable[[Shared, Task], Result], shared: Shared, tasks: Tasks[Task]
-) -> Iterator[Result]:
+    job: Callable[[Task], Result], tasks: Tasks[Task], workers: int, scheduler: str | None
+) -> Generator[Result, None, None]:
+    import operator
+
     import cloudpickle
 
-    # A task rather than scattered data, so that the scheduler can restore it to a new worker.
-    remote = client.submit(cloudpickle.loads, cloudpickle.dumps(shared), pure=False)
-    futures = (client.submit(work, remote, task, pure=False) for task in tasks)
-    window = list(islice(futures, 4 * max(sum(client.nthreads().values()), 2)))
-    while window:
-        result = window.pop(0).result()
-        window.extend(islice(futures, 1))
-        yield result
+    with ExitStack() as stack:
+        local = stack.enter_context(closing(_Processes(0 if scheduler else workers)))
+        client = stack.enter_context(_client(scheduler, local))
+        from distributed import KilledWorker
+
+        def threads() -> int:
+            return int(sum(client.nthreads().values()))
+
+        # All travels as bytes, so Dask neither looks inside it nor needs our code on the scheduler.
+        # The job is a task rather than scattered data, so that a new worker can be given it too.
+        pickled = cloudpickle.dumps(partial(_do_pickled, job))
+        remote = client.submit(pickle.loads, pickled, pure=False)
+        futures = (
+            client.submit(operator.call, remote, cloudpickle.dumps(task), pure=False)
+            for task in tasks
+        )
+        window: deque[Any] = deque()
+        width, checked, told = 0, 0.0, False
+        try:
+            while True:
+                if time.monotonic() > checked + 1 or not width:
+                    local.replace_dead()
+                    ready, checked = threads(), time.monotonic()
+                    if scheduler and not ready and not told:
+                        print(f"Waiting for a worker to join {scheduler}", file=sys.stderr)
+                    width, told = 4 * max(ready, workers), not ready
+                window.extend(islice(futures, max(width - len(window), 0)))
+                if not window:
+                    return
+                try:
+                    window[0].exception(timeout=1)
+                except TimeoutError:
+                    continue
+                yield window.popleft().result()
+        except KilledWorker:
+            raise InputError(
+                "one task killed every worker that tried it; give the workers more memory"
+            ) from None
+        except ModuleNotFoundError as error:
+            raise InputError(f"a worker lacks the module {error.name}; install it there") from None
+        except (CancelledError, Exception) as error:
+            # Dask reports a lost scheduler in many ways, depending on what it was doing.
+            ours = type(error).__module__.startswith("distributed")
+            if ours or isinstance(error, CancelledError) or client.status != "running":
+                raise InputError(f"lost the Dask scheduler; run again ({error})") from None
+            raise
+
+
+@contextmanager
+def _client(scheduler: str | None, local: "_Processes") -> Iterator[Any]:
+    import dask
+    from distributed import Client, LocalCluster
+
+    with ExitStack() as stack:
+        # Dask logs every failed task and closed connection. What matters reaches us as an error.
+        for name in ("distributed", "tornado", "asyncio"):
+            logger = logging.getLogger(name)
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)
+        stack.enter_context(dask.config.set(_SETTINGS))
+        if not scheduler:
+            cluster = LocalCluster(
+                n_workers=0,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=False,
+            )
+            scheduler = stack.enter_context(cluster).scheduler_address
+            local.join(scheduler)
+        try:
+            client = Client(scheduler, timeout=_CONNECT_S, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
+        # Not `with client`, which would make it the default for the caller's own Dask code.
+        stack.callback(client.close)
+        stack.callback(local.close)
+        yield client
+
+
+class _Processes:
+    """Local workers, each a fresh interpreter that ends when this one does, however it does.
+
+    Dask's own would import the caller's script again, which needs a ``__main__`` guard.
+    """
+
+    def __init__(self, count: int) -> None:
+        self.address, self.spares = "", 4 * count
+        self.running = [self._start() for _ in range(count)]
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        path = os.pathsep.join(map(os.path.abspath, sys.path))
+        return subprocess.Popen(
+            [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"],
+            stdin=subprocess.PIPE,
+            bufsize=0,
+            env={**dict.fromkeys(_ONE_THREAD, "1"), **os.environ, "PYTHONPATH": path},
+            start_new_session=True,  # Ctrl-C is for the caller, who then ends the workers
+        )
+
+    def join(self, address: str) -> None:
+        self.address = address
+        for process in self.running:
+            self._tell(process)
+
+    def _tell(self, process: subprocess.Popen[bytes]) -> None:
+        assert process.stdin
+        process.stdin.write(f"{self.address}\n".encode())
+
+    def replace_dead(self) -> None:
+        for i, process in enumerate(self.running):
+            if process.poll() is not None:
+                if not self.spares:
+                    raise InputError("the workers keep dying; use fewer, so each has more memory")
+                process.communicate()
+                self.spares -= 1
+                self.running[i] = self._start()
+                self._tell(self.running[i])
+
+    def close(self) -> None:
+        for process in self.running:
+            process.kill()
+        while self.running:
+            self.running.pop().communicate()
+
+
+def _serve() -> None:
+    """Be a worker for the scheduler named on standard input, until that input closes."""
+    import asyncio
+
+    from distributed import Worker
+
+    def watch() -> None:
+        os.read(0, 1)
+        os._exit(0)
+
+    async def serve() -> None:
+        options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+        async with Worker(address, nthreads=1, memory_limit=0, **options) as worker:
+            await worker.finished()
+
+    logging.disable()
+    if address := sys.stdin.readline().strip():
+        threading.Thread(target=watch, daemon=True).start()
+        asyncio.run(serve())

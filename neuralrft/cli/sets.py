@@ -1,0 +1,89 @@
+"""The commands for training sets: dataset and score."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import neuralrft
+from neuralrft.cli import options as o
+from neuralrft.datasets import TRAINING
+
+
+def dataset(
+    model: o.Model,
+    trials: Annotated[int, Option(help="Trials in all.")],
+    out: Annotated[Path, Option(help=".zarr, or for up to 2 GB .nc or .npz.")],
+    ranges: Annotated[
+        list[str] | None,
+        Option(
+            "--range",
+            metavar="COLUMN=LOW:HIGH",
+            help="Draw a condition column, or reliability, from a range or from A,B,C. Repeatable.",
+        ),
+    ] = None,
+    absent: Annotated[
+        list[str] | None,
+        Option(metavar="SIGNAL=CHANCE", help="Leave a cue out of some trials. Repeatable."),
+    ] = None,
+    conditions: Annotated[
+        Path | None, Option(metavar="FILE", help="Go round the rows of this table, not ranges.")
+    ] = None,
+    time_bins: Annotated[int | None, Option(help="Also keep the counts in time bins.")] = None,
+    record: Annotated[
+        list[str] | None,
+        Option(metavar="LAYER", help="Also keep the activity of layers or nodes. Repeatable."),
+    ] = None,
+    engine: Annotated[str, Option(help="For --record: population or spiking.")] = "population",
+    split: Annotated[str, Option(help="train, validation or test.")] = "train",
+    changes: o.Set = None,
+    params: o.Params = None,
+    participant: o.Participant = None,
+    network: Annotated[
+        str | None,
+        Option(
+            metavar="PRESET|FILE",
+            help="Preset, TOML or saved network. Default: 20 spikes a population, or more.",
+        ),
+    ] = None,
+    seed: o.Seed = 0,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Write spike counts with exact Bayesian labels, to train another network. Repeat to resume."""
+    loaded, settings = o.configure(model, changes, params, participant, network or TRAINING)
+    data = neuralrft.dataset(
+        loaded,
+        trials=trials,
+        out=out,
+        ranges=o.pairs("--range", ranges),
+        absent=o.pairs("--absent", absent),
+        conditions=conditions,
+        network=settings,
+        time_bins=time_bins,
+        record=record or (),
+        engine=engine,
+        seed=seed,
+        split=split,
+        workers=o.workers_for(engine, workers),
+        scheduler=scheduler,
+        overwrite=overwrite,
+    )
+    print(f"Wrote {trials:,} trials of {data.sizes['neuron']:,} neurons to {out}")
+
+
+def score(
+    data: Annotated[Path, Argument(metavar="SET", help="A set from dataset.")],
+    answers: Annotated[
+        Path,
+        Argument(help="mean, and var, sd or cov: a table, .npz, .nc or .zarr; or means, .npy."),
+    ],
+    against: Annotated[
+        str | None, Option(help="optimal or model. Default: optimal, if the set has it.")
+    ] = None,
+    out: Annotated[Path | None, Option(help="Also write the numbers to this .json file.")] = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Measure how near another network's outputs for a set come to the optimal observer's."""
+    print(neuralrft.score(data, answers, against=against, out=out, overwrite=overwrite))

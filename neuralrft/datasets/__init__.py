@@ -1,0 +1,7 @@
+"""Training sets for other networks: input counts with exact Bayesian labels."""
+
+from pathlib import Path
+
+#: The network settings of a set, unless others are given.
+TRAINING = str(Path(__file__).with_name("training.toml"))
+FORMAT_VERSION = 1

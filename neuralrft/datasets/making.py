@@ -1,0 +1,139 @@
+"""`dataset`: a training set in a file, or in memory."""
+
+import shutil
+import warnings
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from neuralrft.circuit import Array
+from neuralrft.datasets import TRAINING
+from neuralrft.datasets.formats import SUFFIXES, open_dataset, save_file
+from neuralrft.datasets.recipe import Recipe, plan_recipe, whole_number
+from neuralrft.datasets.store import claim_store, tasks_for, write_store
+from neuralrft.errors import InputError
+from neuralrft.files import PathLike, claim
+from neuralrft.model import Model
+from neuralrft.models import load_model
+from neuralrft.network.layers import Network
+from neuralrft.network.settings import Settings
+from neuralrft.parallel import run_tasks
+from neuralrft.runs import MAX_TRIALS
+from neuralrft.tables import Table
+
+#: The largest set that is held in memory, as those for netCDF and .npz are.
+MAX_MEMORY_BYTES = 2 * 10**9
+
+
+def dataset(
+    model: str | Model,
+    *,
+    trials: int,
+    out: PathLike | None = None,
+    ranges: Mapping[str, Any] | None = None,
+    absent: Mapping[str, Any] | None = None,
+    conditions: Table | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    network: Network | Settings = TRAINING,
+    time_bins: int | None = None,
+    record: str | Iterable[str] = (),
+    engine: str = "population",
+    seed: int = 0,
+    split: str = "train",
+    workers: int = 1,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+) -> xr.Dataset:
+    """Make `trials` trials of input `counts` (trial, neuron), with Bayesian labels for each.
+
+    Each node has ``<node>_true``, and the model observer's ``<node>_mean`` and ``<node>_cov``
+    given the counts, in the node's unit. A linear circuit also has ``optimal_mean`` and
+    ``optimal_cov``. docs/datasets.md lists every array.
+
+    Args:
+        out: a ``.zarr`` store of any size, which a repeated call resumes; or ``.nc`` or ``.npz``.
+        ranges: for any condition column, ``(low, high)``, a set of values, or one value.
+            ``reliability`` stands for every cue's.
+        absent: for any signal, the chance that it is absent on a trial.
+        conditions: a table whose rows are taken in turn, in place of draws.
+        time_bins: also keep the counts in this many bins.
+        record: layers or nodes, with wildcards, whose activity on `engine` to keep.
+        split: train, validation or test. They are independent, even with one seed.
+
+    >>> dataset("integration", trials=100, ranges={"conflict_deg": (-3, 3)})["counts"].dims
+    ('trial', 'neuron')
+    """
+    trials = whole_number("trials", trials, 1)
+    if trials > MAX_TRIALS:
+        raise InputError(f"that is {trials:,} trials; the limit is {MAX_TRIALS:,}")
+    to_zarr = out is not None and Path(out).suffix.lower() == ".zarr"
+    path = None
+    if out is not None:
+        path = claim_store(out, overwrite) if to_zarr else claim(out, overwrite, SUFFIXES)
+    recipe = plan_recipe(
+        load_model(model, **(parameters or {})),
+        ranges=ranges,
+        absent=absent,
+        conditions=conditions,
+        network=network,
+        time_bins=time_bins,
+        record=record,
+        engine=engine,
+        seed=seed,
+        split=split,
+    )
+    if path and to_zarr:
+        undetermined = write_store(recipe, trials, path, overwrite, workers, scheduler)
+        data = open_dataset(path)
+    else:
+        _check_size(trials * recipe.trial_bytes, path)
+        data = _in_memory(recipe, trials, workers, scheduler)
+        undetermined = int((~data["determined"]).sum())
+        if path:
+            save_file(data, path)
+    if undetermined:
+        warnings.warn(
+            f"on {undetermined:,} of {trials:,} trials the counts do not determine the output, so "
+            "its labels are NaN; select trials by `determined`, or raise input_spikes",
+            stacklevel=2,
+        )
+    return data
+
+
+def _check_size(size: int, path: Path | None) -> None:
+    if size > MAX_MEMORY_BYTES:
+        raise InputError(
+            f"the set would take {size / 1e9:,.1f} GB, and the limit in memory, .nc or .npz is "
+            f"{MAX_MEMORY_BYTES / 1e9:.0f} GB; write it to .zarr"
+        )
+    if path:
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        if size > (free := shutil.disk_usage(folder).free):
+            raise InputError(
+                f"the set needs {size / 1e9:.3f} GB, and {folder} has {free / 1e9:.3f} GB free; "
+                "make room or ask for fewer trials"
+            )
+
+
+def _in_memory(recipe: Recipe, trials: int, workers: int, scheduler: str | None) -> xr.Dataset:
+    variables, tasks = recipe.variables, tasks_for(recipe, trials)
+    arrays: dict[str, Array] = {
+        name: np.empty((trials, *v.shape), v.dtype) for name, v in variables.items()
+    }
+    label = f"{recipe.model.name}, {trials:,} trials"
+    results = run_tasks(
+        Recipe.make, recipe, tasks, workers=workers, scheduler=scheduler, progress=label
+    )
+    with closing(results):
+        for part, found in zip(tasks, results, strict=True):
+            for name, values in found.items():
+                arrays[name][part.start : part.stop] = values
+    return xr.Dataset(
+        {name: (("trial", *v.dims), arrays[name], v.attributes) for name, v in variables.items()},
+        recipe.coordinates,
+        recipe.attributes,
+    )

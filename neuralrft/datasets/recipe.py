@@ -1,0 +1,289 @@
+"""A recipe makes any stretch of a set's trials. Files and streams both come from one."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neuralrft import __version__
+from neuralrft.beliefs import propagate, sense
+from neuralrft.circuit import OUTPUT, Array, Posterior, true_values
+from neuralrft.datasets import FORMAT_VERSION
+from neuralrft.datasets.labels import OPTIMAL, labels, optimal, stored
+from neuralrft.datasets.neurons import Neurons
+from neuralrft.datasets.sampling import RELIABILITY, Sampling, in_conflict, plan_sampling
+from neuralrft.engines.poisson import thin
+from neuralrft.engines.streams import BLOCK, stream
+from neuralrft.errors import InputError, unknown
+from neuralrft.model import Model
+from neuralrft.network.layers import Network
+from neuralrft.network.matching import check_workspace, network_for
+from neuralrft.network.settings import NetworkSettings, Settings, load_settings
+from neuralrft.network.survey import survey
+from neuralrft.network.tuning import tune
+from neuralrft.tables import Table
+
+SPLITS = ("train", "validation", "test")
+ENGINES = ("population", "spiking")
+#: One block of trials has to fit in a worker's memory several times over.
+MAX_TRIAL_BYTES = 100_000
+_MEANINGS = {
+    "true": "true value",
+    "mean": "mean of the model observer's belief, given the counts",
+    "cov": "covariance of the model observer's belief, given the counts",
+    "optimal_mean": "mean of the flat-prior posterior of the output, given the counts",
+    "optimal_cov": "covariance of the flat-prior posterior of the output, given the counts",
+    "counts": "Poisson spike counts of the input neurons",
+    "binned_counts": "the same spikes, in time bins",
+    "error_deg": "the model observer's error before motor noise, positive clockwise",
+    "determined": "whether the counts determine the model observer's output",
+    "in_conflict": "whether the cues that are present disagree with each other or the truth",
+}
+
+
+class Variable(NamedTuple):
+    """An array of a set. `dims` and `shape` leave out the trials, which come first."""
+
+    dims: tuple[str, ...]
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    attributes: dict[str, str]
+    sparse: bool = False
+
+    @property
+    def trial_bytes(self) -> int:
+        return int(np.prod(self.shape)) * self.dtype.itemsize
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Trial t is the same in whatever stretch, file or stream it is made."""
+
+    model: Model
+    sampling: Sampling
+    neurons: Neurons
+    count_type: np.dtype
+    settings: NetworkSettings
+    seed: int
+    split: str
+    time_bins: int = 0
+    engine: str = "population"
+    network: Network | None = None
+    record: tuple[str, ...] = ()
+
+    def make(self, trials: range) -> dict[str, Array]:
+        """The arrays of some trials, which must begin where a block does."""
+        model, circuit = self.model, self.model.circuit
+        seed = int(stream(self.seed, self.split).integers(2**63))
+        blocks = range(trials.start // BLOCK, -(-trials.stop // BLOCK))
+        conditions = self.sampling.draw(seed, blocks)
+        model.check(conditions, model.parameters)
+        senses, truth = sense(circuit, conditions), true_values(circuit, conditions)
+        counts, decoded = self.neurons.fire(senses, conditions, seed, blocks, self.count_type)
+        beliefs = propagate(circuit, decoded)
+        output = beliefs[OUTPUT]
+        finite = np.isfinite(output.mean + output.var)
+        determined = (output.present & finite).all(axis=0)
+        errors = model.errors(np.where(determined, output.mean, np.nan), conditions)
+
+        arrays = {"counts": counts, **conditions.columns}
+        for name in circuit.nodes:
+            arrays |= {f"{name}_true": stored(truth[name]), **labels(name, beliefs[name])}
+        if model.optimal_circuit and isinstance(model.optimal_circuit.last, Posterior):
+            arrays |= labels(OPTIMAL, optimal(model.optimal_circuit.last, decoded))
+        arrays["error_deg"] = errors.astype(np.float32)
+        arrays["determined"] = determined
+        arrays["in_conflict"] = in_conflict(circuit, senses, truth, beliefs)
+        if self.time_bins:
+            binned = np.zeros((len(counts), self.time_bins, counts.shape[1]), counts.dtype)
+            for i, block in enumerate(blocks):
+                part = slice(i * BLOCK, (i + 1) * BLOCK)
+                thin(stream(seed, "time bins", block), counts[part], binned[part])
+            arrays["binned_counts"] = binned
+        arrays = {name: values[: len(trials)] for name, values in arrays.items()}
+        return arrays | self._activity(arrays["counts"], seed, trials)
+
+    def _activity(self, counts: Array, seed: int, trials: range) -> dict[str, Array]:
+        if not self.record:
+            return {}
+        engine = import_module(f"neuralrft.engines.{self.engine}")
+        size = engine.trials_per_task(self.network) if self.engine == "spiking" else len(trials)
+        parts = [
+            engine.respond(
+                self.network, counts[at : at + size], self.record, seed, trials[at : at + size]
+            ).spikes
+            for at in range(0, len(trials), size)
+        ]
+        return {
+            f"{name}_activity": np.concatenate([part[name] for part in parts], dtype=np.float32)
+            for name in self.record
+        }
+
+    @cached_property
+    def _sample(self) -> dict[str, Array]:
+        """A few trials, without the costly extras."""
+        found = replace(self, record=(), time_bins=0).make(range(64))
+        return {name: values.copy() for name, values in found.items()}
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        units = {name: node.unit for name, node in self.model.circuit.nodes.items()}
+        units[OPTIMAL] = units[OUTPUT]
+        found = {}
+        for name, values in self._sample.items():
+            node, _, part = name.rpartition("_")
+            attributes = {"long_name": _MEANINGS[name]} if name in _MEANINGS else {}
+            if node in units and part in _MEANINGS:
+                unit = units[node] + "^2" * (part == "cov")
+                attributes = {"long_name": _MEANINGS[part], "units": unit} | attributes
+            elif part in ("deg", "mm"):
+                attributes["units"] = part
+            dims = ("neuron",) if name == "counts" else ("axis", "other_axis")[: values.ndim - 1]
+            found[name] = Variable(dims, values.shape[1:], values.dtype, attributes)
+        if self.time_bins:
+            shape = (self.time_bins, *found["counts"].shape)
+            meaning = {"long_name": _MEANINGS["binned_counts"]}
+            found["binned_counts"] = Variable(
+                ("time_ms", "neuron"), shape, self.count_type, meaning, sparse=True
+            )
+        for name in self.record:
+            assert self.network
+            meaning = {"long_name": f"spikes of each unit of {name}, {self.engine} engine"}
+            size = self.network.layers[name].size
+            found[f"{name}_activity"] = Variable(
+                (f"{name}_unit",), (size,), np.dtype(np.float32), meaning, sparse=True
+            )
+        return found
+
+    @property
+    def trial_bytes(self) -> int:
+        return sum(variable.trial_bytes for variable in self.variables.values())
+
+    @property
+    def coordinates(self) -> dict[str, tuple[str, Array]]:
+        """The arrays that do not run over trials, each with its dimension."""
+        units = {node.name: node.unit for node in self.model.circuit.signals}
+        found = {name: ("neuron", v) for name, v in self.neurons.coordinates(units).items()}
+        if self.time_bins:
+            width = self.settings.duration_ms / self.time_bins
+            found["time_ms"] = ("time_ms", width * (np.arange(self.time_bins) + 0.5))
+        for name in self.record:
+            assert self.network
+            for label, values in self.network.layers[name].preferred.items():
+                found[f"{name}_prefers_{label}"] = (f"{name}_unit", values)
+        return found
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """What made the set. Nested values are JSON text, which every format can hold."""
+        return {
+            "neuralrft": "dataset",
+            "format_version": FORMAT_VERSION,
+            "package_version": __version__,
+            "model": self.model.name,
+            "seed": self.seed,
+            "split": self.split,
+            "parameters": self.model.parameters.model_dump_json(),
+            "network": self.settings.model_dump_json(),
+            "sampling": json.dumps(self.sampling.describe()),
+            **({"engine": self.engine} if self.record else {}),
+        }
+
+    def fingerprint(self, trials: int) -> str:
+        """Changes with the request, and with any code or file that alters the first trials."""
+        digest = hashlib.sha256(repr((trials, self.attributes, self.variables)).encode())
+        arrays = [*self._sample.values()]
+        if self.sampling.table:
+            arrays += self.sampling.table.columns.values()
+        if self.network:
+            for layer in self.network.layers.values():
+                weights = (*layer.drive.values(), *layer.gain.values(), *layer.pool.values())
+                arrays += [np.asarray(values, np.float32) for values in (layer.alive, *weights)]
+        for values in arrays:
+            digest.update(values.tobytes())
+        return digest.hexdigest()[:16]
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    if not isinstance(value, int | np.integer) or not least <= value < 2**63:
+        raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}")
+    return int(value)
+
+
+def plan_recipe(
+    model: Model,
+    *,
+    ranges: Mapping[str, Any] | None,
+    absent: Mapping[str, float] | None,
+    conditions: Table | None,
+    network: Network | Settings,
+    time_bins: int | None,
+    record: str | Iterable[str],
+    engine: str,
+    seed: int,
+    split: str,
+) -> Recipe:
+    """Check a request, and tune neurons that cover it. A network is built only to be recorded."""
+    if split not in SPLITS:
+        raise unknown("split", split, SPLITS)
+    if engine not in ENGINES:
+        raise unknown("network engine", engine, ENGINES)
+    if engine != "population" and not record:
+        raise InputError(f"the {engine} engine only runs layers to record; name some with --record")
+    seed = whole_number("seed", seed, 0)
+    bins = 0 if time_bins is None else whole_number("time_bins", time_bins, 1)
+
+    saved = isinstance(network, str | Path) and Path(network).suffix == ".npz"
+    built = network_for(model, network) if saved or isinstance(network, Network) else None
+    settings = built.settings if built else load_settings(network)  # type: ignore[arg-type]
+    fixed = built.workspace if built else settings.workspace
+    workspace = {column.name: column.workspace for column in model.columns if column.workspace}
+    workspace |= {column.name: RELIABILITY for column in model.reliability_columns} | dict(fixed)
+    sampling = plan_sampling(model, ranges or {}, absent or {}, conditions, workspace)
+    # The workspace only ever grows, so sets drawn within it have the same neurons.
+    for name, (low, high) in sampling.extent().items():
+        wide = min(low, workspace[name][0]), max(high, workspace[name][1])
+        if name in fixed and wide != workspace[name]:
+            raise InputError(
+                f"{name} runs from {low:g} to {high:g}, outside the network's workspace of "
+                f"{fixed[name][0]:g} to {fixed[name][1]:g}; widen the setting workspace.{name}"
+            )
+        workspace[name] = wide
+    settings = settings.replace(workspace=workspace)
+
+    surveyed = survey(model, settings)
+    if record:
+        built = built or network_for(model, settings)
+        probe = sampling.draw(0, range(4))
+        check_workspace(built, probe, model.beliefs(probe))
+    if built:
+        pairs = [(built.layers[name].node, tuning) for name, tuning in built.inputs.items()]
+    else:
+        signals = [node.name for node in model.circuit.signals]
+        pairs = [(name, one.tuning) for name in signals for one in tune(name, surveyed, settings)]
+    neurons = Neurons(*zip(*pairs, strict=True))
+    count_type = neurons.count_type(surveyed.beliefs)
+    recipe = Recipe(model, sampling, neurons, count_type, settings, seed, split, bins, engine)
+    if built and record:
+        recipe = replace(recipe, network=built, record=tuple(built.find(record)))
+
+    reserved = {*_MEANINGS, *recipe.coordinates, "trial", "neuron", "axis", "other_axis"}
+    reserved |= {f"{n}_{part}" for n in model.circuit.nodes for part in ("true", "mean", "cov")}
+    clashes = reserved & {c.name for c in model.columns} | {OPTIMAL} & model.circuit.nodes.keys()
+    for name in clashes:
+        raise InputError(f"a set uses the name {name!r} itself; rename it in the model")
+    size = sum(neurons.sizes) * count_type.itemsize
+    if size > MAX_TRIAL_BYTES or (size := recipe.trial_bytes) > MAX_TRIAL_BYTES:
+        raise InputError(
+            f"one trial would take {size / 1e3:,.0f} kB, and the limit is "
+            f"{MAX_TRIAL_BYTES / 1e3:.0f} kB; ask for fewer neurons, time bins or recorded layers"
+        )
+    return recipe

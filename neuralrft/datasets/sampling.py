@@ -1,0 +1,247 @@
+"""Where each trial's condition comes from: ranges to draw from, or a table to go round."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neuralrft.beliefs import Belief, propagate, sense
+from neuralrft.circuit import OUTPUT, Array, Circuit, Integration, Signal, true_values
+from neuralrft.conditions import Column, Conditions
+from neuralrft.engines.streams import BLOCK, stream
+from neuralrft.errors import InputError, unknown
+from neuralrft.model import Model
+from neuralrft.tables import Table, read_conditions
+from neuralrft.tables.text import word_key
+
+#: The default range of every cue's reliability.
+RELIABILITY = (0.5, 2.0)
+_SUFFIX = "_reliability"
+_REDRAWS = 2000
+_TOLERANCE = 1e-8
+Workspace = Mapping[str, tuple[float, float]]
+
+
+class Range(NamedTuple):
+    """Equally likely `values`, or the interval between two: "uniform" or "log-uniform"."""
+
+    kind: str
+    values: tuple[Any, ...]
+
+    def at(self, shares: Array) -> Array:
+        """The values at some quantiles."""
+        if self.kind == "one of":
+            return np.array(self.values).take((shares * len(self.values)).astype(np.intp))
+        low, high = self.values
+        if self.kind == "uniform":
+            return np.asarray(low + (high - low) * shares)
+        return np.asarray(low * np.exp(np.log(high / low) * shares))
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """A column is drawn from its range if it has one. If not, trial t takes row t mod rows."""
+
+    model: Model
+    ranges: Mapping[str, Range]
+    absent: Mapping[str, float]
+    table: Conditions | None
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "ranges": {name: {kind: values} for name, (kind, values) in self.ranges.items()},
+            "absent": dict(self.absent),
+            "table_rows": len(self.table) if self.table else 0,
+        }
+
+    def extent(self) -> dict[str, tuple[float, float]]:
+        """The lowest and highest value of each numeric column, absent cues aside."""
+        columns = dict(self.table.columns) if self.table else {}
+        columns |= {name: np.array(drawn.values) for name, drawn in self.ranges.items()}
+        used = {
+            name: values[values > 0] if name.endswith(_SUFFIX) else values
+            for name, values in columns.items()
+            if values.dtype.kind == "f"
+        }
+        return {name: (float(v.min()), float(v.max())) for name, v in used.items() if len(v)}
+
+    def draw(self, seed: int, blocks: range) -> Conditions:
+        """The conditions of every trial in some blocks."""
+        names = [column.name for column in _columns(self.model)]
+        rngs = [stream(seed, "conditions", block) for block in blocks]
+        # Every column takes its draws, so that a change to one range leaves the others alone.
+        shares = np.hstack([rng.random((len(names), BLOCK)) for rng in rngs])
+        columns = {}
+        if self.table:
+            rows = np.arange(blocks.start * BLOCK, blocks.stop * BLOCK) % len(self.table)
+            columns = self.table.take(rows).columns
+        conditions = Conditions(
+            {
+                name: self.ranges[name].at(share) if name in self.ranges else columns[name]
+                for name, share in zip(names, shares, strict=True)
+            }
+        )
+        if self.absent:
+            for i, rng in enumerate(rngs):
+                self._drop_cues(conditions.take(slice(i * BLOCK, (i + 1) * BLOCK)), rng)
+        return conditions
+
+    def _drop_cues(self, conditions: Conditions, rng: np.random.Generator) -> None:
+        """Zero some reliabilities in place, drawing again wherever too few cues would be left."""
+        rows = np.arange(len(conditions))
+        for _ in range(_REDRAWS):
+            tried = conditions.take(rows)
+            for name, chance in self.absent.items():
+                tried.columns[name + _SUFFIX] *= rng.random(len(rows)) >= chance
+            ok = self.determined(tried)
+            for name in self.absent:
+                conditions.columns[name + _SUFFIX][rows[ok]] = tried.columns[name + _SUFFIX][ok]
+            rows = rows[~ok]
+            if not len(rows):
+                return
+        tried.require(ok, "too few cues are left to determine the output; make fewer absent")
+
+    def determined(self, conditions: Conditions) -> Array:
+        circuit = self.model.circuit
+        present = propagate(circuit, sense(circuit, conditions))[OUTPUT].present
+        return np.asarray(present.all(axis=0))
+
+
+def plan_sampling(
+    model: Model,
+    ranges: Mapping[str, Any],
+    absent: Mapping[str, Any],
+    conditions: Table | None,
+    workspace: Workspace,
+) -> Sampling:
+    """Check what the user asked for, and draw every other column over its `workspace`."""
+    columns = {column.name: column for column in _columns(model)}
+    for name in ranges.keys() - columns.keys() - {"reliability"}:
+        raise unknown("column", name, [*columns, "reliability"])
+    table = None if conditions is None else read_conditions(model, conditions)
+    drawn = {}
+    for name, column in columns.items():
+        listed = table is not None and name in table.columns
+        if name in ranges:
+            drawn[name] = _range(column, name, ranges[name])
+        elif name.endswith(_SUFFIX) and "reliability" in ranges and not listed:
+            drawn[name] = _range(column, "reliability", ranges["reliability"])
+        elif table is None:
+            drawn[name] = _range(column, name, column.levels or workspace[name])
+        elif not listed:
+            drawn[name] = _range(column, name, column.default)
+    sampling = Sampling(model, drawn, {}, table)
+    if table is None:
+        optional = [c for c in model.columns if c.default is not None and c.name not in ranges]
+        sampling = _without_conflict(sampling, optional)
+    probe = sampling.draw(0, range(1))
+    model.beliefs(probe)
+    if table is not None and len(table) > BLOCK:
+        rest = {name: values.at(np.full(len(table), 0.5)) for name, values in drawn.items()}
+        model.beliefs(Conditions(table.columns | rest))
+
+    signals = [node.name for node in model.circuit.signals]
+    for name in absent.keys() - set(signals):
+        raise unknown("signal", name, signals)
+    chances = {name: _chance(name, absent[name]) for name in signals if name in absent}
+    for name, chance in chances.items():
+        without = Conditions(probe.columns | {name + _SUFFIX: np.zeros(len(probe))})
+        if chance and not sampling.determined(without).any():
+            raise InputError(f"{name!r} cannot be absent: nothing else determines the output")
+    return replace(sampling, absent={name: chance for name, chance in chances.items() if chance})
+
+
+def in_conflict(
+    circuit: Circuit,
+    senses: Mapping[str, Belief],
+    truth: Mapping[str, Array],
+    beliefs: Mapping[str, Belief],
+) -> Array:
+    """Whether there is any gap between estimates that are present in `beliefs`."""
+    found = [
+        (np.abs(gap) > _TOLERANCE) & beliefs[first].present & beliefs[second].present
+        for first, second, gap in _gaps(circuit, senses, truth)
+    ]
+    return np.asarray(np.concatenate(found).any(axis=0))
+
+
+def _gaps(
+    circuit: Circuit, senses: Mapping[str, Belief], truth: Mapping[str, Array]
+) -> Iterator[tuple[str, str, Array]]:
+    """How far each cue lies from the truth, and an integration's inputs from each other."""
+    for node in circuit:
+        if isinstance(node, Signal):
+            yield node.name, node.name, senses[node.name].mean - truth[node.name]
+        elif isinstance(node, Integration):
+            for a, b in combinations(node.inputs, 2):
+                # Signals that say they measure different things, as gaze and its prior, may differ.
+                readings = [getattr(source, "measures", None) for source in (a, b)]
+                if not all(readings) or readings[0] == readings[1]:
+                    yield a.name, b.name, truth[a.name] - truth[b.name]
+
+
+def _columns(model: Model) -> list[Column]:
+    return [*model.columns, *model.reliability_columns]
+
+
+def _without_conflict(sampling: Sampling, optional: list[Column]) -> Sampling:
+    """Hold at its default each of the `optional` columns that puts cues in conflict."""
+    circuit = sampling.model.circuit
+
+    def offsets(ranges: Mapping[str, Range]) -> Array:
+        probe = replace(sampling, ranges=ranges).draw(0, range(1))
+        gaps = _gaps(circuit, sense(circuit, probe), true_values(circuit, probe))
+        return np.concatenate([gap for _, _, gap in gaps])
+
+    held = {column.name: _range(column, column.name, column.default) for column in optional}
+    still = {**sampling.ranges, **held}
+    base = offsets(still)
+    for name in held:
+        if np.allclose(offsets(still | {name: sampling.ranges[name]}), base, atol=_TOLERANCE):
+            held = {other: value for other, value in held.items() if other != name}
+    return replace(sampling, ranges={**sampling.ranges, **held})
+
+
+def _range(column: Column, name: str, given: Any) -> Range:
+    """From ``(low, high)``, a set or one value; or as text, ``low:high`` or ``a,b,c``."""
+    text = isinstance(given, str)
+    interval = ":" in given if text else not isinstance(given, Set) and np.ndim(given) > 0
+    if text:
+        items = given.split(":" if interval else ",")
+    else:
+        items = list(given) if interval or isinstance(given, Set) else [given]
+    if column.levels:
+        words = {**column.spellings, **{level: level for level in column.levels}}
+        known = {word_key(word): level for word, level in words.items()}
+        for item in items or [""]:
+            if word_key(item) not in known:
+                raise unknown(f"level of {name}", item, column.levels)
+        return Range("one of", tuple(sorted(known[word_key(item)] for item in items)))
+
+    try:
+        values = [float(item) for item in items]
+    except (TypeError, ValueError):
+        values = []
+    ordered = not interval or (len(values) == 2 and values[0] <= values[1])
+    if not (values and ordered and np.isfinite(values).all()):
+        forms = "LOW:HIGH, a list A,B,C" if text else "(low, high), a set {a, b, c}"
+        raise InputError(f"the range of {name} must be {forms} or one number, not {given!r}")
+    interval = interval and values[0] < values[1]
+    if not column.name.endswith(_SUFFIX):
+        return Range("uniform" if interval else "one of", tuple(sorted(values)))
+    if min(values) < 0 or (interval and values[0] == 0):
+        raise InputError(f"the range of {name} must stay above 0; to drop a cue, use --absent")
+    return Range("log-uniform" if interval else "one of", tuple(sorted(values)))
+
+
+def _chance(name: str, given: Any) -> float:
+    try:
+        if 0 <= float(given) <= 1:
+            return float(given)
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"the chance that {name} is absent must be from 0 to 1, not {given!r}")

@@ -1,0 +1,241 @@
+"""Writing a set to Zarr, on many workers, so that it can be resumed and is never seen half done.
+
+The work goes on in ``<name>.partial``, as bare chunks that no reader can open. The metadata that
+makes them a Zarr store comes last, and then the store takes its name. The layout is Zarr's
+version 2, which more programs read than version 3, and whose chunks are just an array's bytes.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numcodecs import Zstd
+
+from neuralrft.datasets.recipe import Recipe
+from neuralrft.engines.streams import BLOCK
+from neuralrft.errors import InputError
+from neuralrft.files import PathLike, claim
+from neuralrft.parallel import run_tasks
+from neuralrft.runs import Ranges
+
+_CHUNK_BYTES = 64 * 2**20
+_CHUNK_BLOCKS = 16
+#: Trials made at a time. So few stay in the processor's cache.
+_PIECE = 4 * BLOCK
+_FILE_BYTES = 4096
+_CODEC = Zstd(level=1)
+_ENTRY = np.dtype("<u4")
+_LOCK, _REPLACED = "neuralrft.lock", "replaced"
+
+
+def claim_store(path: PathLike, overwrite: bool) -> Path:
+    """`claim` for a store. The only folder that is ever replaced is one of our sets."""
+    path = Path(path).expanduser()
+    if not path.is_dir():
+        return claim(path, overwrite)
+    if not overwrite:
+        raise InputError(f"{path} already exists; choose another name or pass --overwrite")
+    attributes = path / ".zattrs"
+    if not attributes.is_file() or b'"neuralrft"' not in attributes.read_bytes():
+        raise InputError(f"{path} is a folder that is not a neuralrft set; choose another name")
+    return path
+
+
+def tasks_for(recipe: Recipe, trials: int) -> Ranges:
+    """The trials of each chunk. A task owns one chunk of every array."""
+    blocks = np.clip(_CHUNK_BYTES // (recipe.trial_bytes * BLOCK), 1, _CHUNK_BLOCKS)
+    return Ranges(trials, min(BLOCK * (1 if recipe.engine == "spiking" else int(blocks)), trials))
+
+
+def write_store(
+    recipe: Recipe, trials: int, path: Path, overwrite: bool, workers: int, scheduler: str | None
+) -> int:
+    """Write a set, or the rest of one. Returns how many trials have no determined output."""
+    tasks, fingerprint = tasks_for(recipe, trials), recipe.fingerprint(trials)
+    path = path.resolve()
+    partial = path.with_name(f"{path.name}.partial")
+    store, log = partial / fingerprint, partial / f"{fingerprint}.done"
+    with _locked(partial):
+        others = [old for old in partial.iterdir() if old not in (store, log, partial / _LOCK)]
+        if any(old.suffix == ".done" for old in others) and not overwrite:
+            raise InputError(
+                f"{partial} holds an unfinished set from other options or another version; "
+                "repeat that command to finish it, or pass --overwrite to discard it"
+            )
+        for old in others:
+            shutil.rmtree(old) if old.is_dir() else old.unlink()
+        # The log has a number for each finished chunk: how many of its trials are undetermined.
+        done = np.fromfile(log, _ENTRY).tolist() if log.exists() else []
+        done = done if _holds(store, recipe, len(done)) else []
+        left = _Rest(tasks, len(done))
+        _check_room(recipe, left, partial)
+        job, label = (recipe, store, tasks.size), f"{recipe.model.name}, {trials:,} trials"
+        results = run_tasks(
+            _write_chunk, job, left, workers=workers, scheduler=scheduler, progress=label
+        )
+        try:
+            with closing(results), log.open("ab", buffering=0) as entries:
+                entries.truncate(len(done) * _ENTRY.itemsize)
+                for name in recipe.variables:
+                    (store / name).mkdir(parents=True, exist_ok=True)
+                for undetermined in results:
+                    entries.write(np.array(undetermined, _ENTRY).tobytes())
+                    done.append(undetermined)
+            if not _holds(store, recipe, len(tasks)):
+                raise InputError(f"chunks have gone missing from {partial}; run the command again")
+            _describe(store, recipe, tasks)
+        except OSError as error:
+            raise InputError(
+                f"cannot write {partial}: {error.strerror or error}; "
+                "once that is mended, the same command carries on from where it stopped"
+            ) from None
+        except InputError:
+            if not done:
+                shutil.rmtree(partial, ignore_errors=True)
+            raise
+        if claim_store(path, overwrite).exists():
+            path.rename(partial / _REPLACED)
+        store.rename(path)
+    shutil.rmtree(partial, ignore_errors=True)
+    return sum(done)
+
+
+class _Rest:
+    """The tasks that follow the first `done`."""
+
+    def __init__(self, tasks: Ranges, done: int) -> None:
+        self.tasks, self.starts = tasks, range(done * tasks.size, tasks.total, tasks.size)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __iter__(self) -> Iterator[range]:
+        return (range(at, min(at + self.tasks.size, self.tasks.total)) for at in self.starts)
+
+
+@contextmanager
+def _locked(partial: Path) -> Iterator[None]:
+    """Keep a second command out of the folder. The lock dies with its process."""
+    import locket
+
+    lock = partial / _LOCK
+    if partial.exists() and not lock.exists() and (partial.is_file() or any(partial.iterdir())):
+        raise InputError(f"{partial} is in the way, and is not an unfinished set; move it")
+    partial.mkdir(parents=True, exist_ok=True)
+    try:
+        with locket.lock_file(lock, timeout=0):
+            try:
+                yield
+            finally:
+                if list(partial.glob("*")) == [lock]:
+                    shutil.rmtree(partial, ignore_errors=True)
+    except locket.LockError:
+        raise InputError(f"another command is writing {partial}; let it finish") from None
+
+
+def _check_room(recipe: Recipe, left: _Rest, partial: Path) -> None:
+    size = left.tasks.size
+    files = len(recipe.variables) * _FILE_BYTES
+    needed = len(left) * (size * recipe.trial_bytes + files) + 5 * files
+    free = shutil.disk_usage(partial).free
+    if needed > free:
+        raise InputError(
+            f"the set needs up to {needed / 1e9:,.3f} GB more, and {partial.parent} has "
+            f"{free / 1e9:,.3f} GB free; make room or ask for fewer trials"
+        )
+
+
+def _holds(store: Path, recipe: Recipe, chunks: int) -> bool:
+    """Whether the first `chunks` of every array are there. Scratch disks purge old files."""
+    return all(
+        (store / name).is_dir()
+        and set(os.listdir(store / name)).issuperset(
+            _key(i, len(variable.dims)) for i in range(chunks)
+        )
+        for name, variable in recipe.variables.items()
+    )
+
+
+def _key(chunk: int, other_dims: int) -> str:
+    return f"{chunk}" + ".0" * other_dims
+
+
+def _write_chunk(job: tuple[Recipe, Path, int], trials: range) -> int:
+    recipe, store, size = job
+    if not store.is_dir():
+        raise InputError(
+            f"a worker cannot see {store.parent}; write to a disk that all workers share"
+        )
+    undetermined, variables = 0, recipe.variables
+    held = {name: bytearray() for name, variable in variables.items() if variable.sparse}
+
+    def put(name: str, first: int, data: Any, last: bool = False) -> None:
+        # Not emptied first: a task that Dask runs twice puts the same bytes over themselves.
+        target = os.path.join(store, name, _key(trials.start // size, len(variables[name].dims)))
+        flags = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
+        with open(os.open(target, flags, 0o666), "wb") as file:
+            file.seek(first * variables[name].trial_bytes)
+            file.write(data)
+            if last:
+                file.truncate()
+
+    for at in range(0, len(trials), _PIECE):
+        arrays = recipe.make(trials[at : at + _PIECE])
+        undetermined += int((~arrays["determined"]).sum())
+        for name, variable in variables.items():
+            data = np.ascontiguousarray(arrays[name], variable.dtype).data
+            if name in held:
+                held[name] += data
+            else:
+                put(name, at, data)
+    for name, variable in variables.items():
+        # Zarr's last chunk is as large as the others.
+        padding = bytes((size - len(trials)) * variable.trial_bytes)
+        if name in held:
+            put(name, 0, _CODEC.encode(held.pop(name) + padding), last=True)
+        elif padding:
+            put(name, len(trials), padding)
+    return undetermined
+
+
+def _describe(store: Path, recipe: Recipe, tasks: Ranges) -> None:
+    """Add the coordinates and the metadata, in xarray's conventions."""
+    import zarr
+
+    found: dict[str, zarr.core.buffer.Buffer] = {}
+    memory = zarr.storage.MemoryStore(found)
+    coordinates = recipe.coordinates
+    named = " ".join(name for name, (dim, _) in coordinates.items() if name != dim)
+    attributes = recipe.attributes | {"coordinates": named}
+    group = zarr.create_group(memory, zarr_format=2, attributes=attributes)
+    for name, variable in recipe.variables.items():
+        group.create_array(
+            name,
+            shape=(tasks.total, *variable.shape),
+            chunks=(tasks.size, *variable.shape),
+            dtype=variable.dtype,
+            order="C",
+            filters=None,
+            compressors=_CODEC if variable.sparse else None,
+            fill_value=np.nan if variable.dtype.kind == "f" else None,
+            attributes={"_ARRAY_DIMENSIONS": ["trial", *variable.dims], **variable.attributes},
+        )
+    for name, (dim, values) in coordinates.items():
+        group.create_array(
+            name,
+            data=values,
+            chunks=values.shape,
+            compressors=None,
+            fill_value=None,
+            attributes={"_ARRAY_DIMENSIONS": [dim]},
+            config={"write_empty_chunks": True},
+        )
+    zarr.consolidate_metadata(memory, zarr_format=2)
+    # The files at the top, which make the folder a group, go last.
+    for key in sorted(found, key=lambda key: ("/" not in key, key != ".zattrs", key == ".zgroup")):
+        (store / key).parent.mkdir(exist_ok=True)
+        (store / key).write_bytes(found[key].to_bytes())
