@@ -8,7 +8,7 @@ from neuralrft.circuit import Array
 from neuralrft.errors import InputError
 from neuralrft.network.layers import Tuning
 from neuralrft.network.settings import NetworkSettings
-from neuralrft.network.survey import Survey, marginal
+from neuralrft.network.survey import Span, Survey, marginal
 
 #: Units tile the range to this many tuning widths beyond it, so that no hill is cut short.
 MARGIN = 4.5
@@ -44,7 +44,7 @@ def tune(signal: str, survey: Survey, settings: NetworkSettings) -> list[Populat
     for axis, var in enumerate(belief.var):
         width = np.sqrt((spikes * var).max())
         spacing = width / settings.units_per_width
-        means, variances = marginal(belief, 90 * axis)
+        means, _ = marginal(belief, 90 * axis)
         half = int(np.ceil((0.53 * np.ptp(means) + MARGIN * width) / spacing))
         if 2 * half > MAX_UNITS:
             raise InputError(
@@ -60,7 +60,7 @@ def tune(signal: str, survey: Survey, settings: NetworkSettings) -> list[Populat
                 width=tuning.width * _factors(rng, settings.width_spread, len(ones)),
                 height=tuning.height * _factors(rng, settings.gain_spread, len(ones)),
             )
-            populations.append(_calibrate(varied, survey.span(signal, 90 * axis), variances.mean()))
+            populations.append(_calibrate(varied, survey.span(signal, 90 * axis)))
         else:
             populations.append(Population(tuning, preferred, tuning.width**-2))
     return populations
@@ -70,7 +70,7 @@ def _factors(rng: np.random.Generator, spread: float, count: int) -> Array:
     return np.exp(spread * np.clip(rng.standard_normal(count), -_CUT, _CUT))
 
 
-def _calibrate(tuning: Tuning, span: tuple[float, float], var: float) -> Population:
+def _calibrate(tuning: Tuning, span: Span) -> Population:
     """Scale varied tuning to the information of uniform tuning, and fit the weights that read it.
 
     Varied curves do not sum to a constant, so their plain centre of mass is biased. The weights
@@ -81,7 +81,7 @@ def _calibrate(tuning: Tuning, span: tuple[float, float], var: float) -> Populat
     from scipy.optimize import lsq_linear
 
     _, preferred, width, height = tuning
-    stimuli = np.linspace(*span, 8 + int(3 * (span[1] - span[0]) / width.min()))
+    stimuli = np.linspace(span.low, span.high, 8 + int(3 * span.width / width.min()))
     reach = int(np.ceil(6 * width.max() / (preferred[1] - preferred[0])))
     near = np.searchsorted(preferred, stimuli)[:, None] + np.arange(-reach, reach + 1)
     inside = (near >= 0) & (near < len(preferred))
@@ -95,7 +95,7 @@ def _calibrate(tuning: Tuning, span: tuple[float, float], var: float) -> Populat
         return sparse.csr_array((shares * factor, (row, unit)), (len(stimuli), len(preferred)))
 
     # The unknowns are each unit's relative change of weight, and its shift of value in widths.
-    cost, sd = np.sqrt(_BIAS_COST), np.sqrt(var / _BIAS_COST)
+    cost, sd = np.sqrt(_BIAS_COST), span.sd / np.sqrt(_BIAS_COST)
     precision, pull, shift = rows(cost), rows(offset / sd), rows(width[unit] / sd)
     noise = sparse.diags_array(
         np.sqrt(np.sqrt(2 * np.pi) * height / width / (stimuli[1] - stimuli[0]))
