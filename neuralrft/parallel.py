@@ -229,7 +229,7 @@ def _serve() -> None:
         os._exit(0)
 
     async def serve() -> None:
-        options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+        options: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
         async with Worker(address, nthreads=1, memory_limit=0, **options) as worker:
             await worker.finished()
 

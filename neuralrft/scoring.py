@@ -139,7 +139,7 @@ def score(
     def cases(values: Array) -> Array:
         return np.ascontiguousarray(np.moveaxis(values[kept], 0, -1), dtype=float)
 
-    def require(ok: Array, problem: str) -> None:
+    def require(ok: Any, problem: str) -> None:
         if not ok.all():
             row = np.flatnonzero(kept)[np.argmin(ok)]
             trial = row if given.trials is None else int(given.trials[row])

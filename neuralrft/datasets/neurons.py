@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Neurons:
 
     def coordinates(self, units: Mapping[str, str]) -> dict[str, Array]:
         """What describes each neuron."""
-        each = {
+        each: dict[str, Any] = {
             "signal": self.signals,
             "signal_axis": [tuning.axis for tuning in self.tunings],
             "signal_unit": [units[signal] for signal in self.signals],

@@ -195,11 +195,11 @@ def thin(rng: np.random.Generator, counts: Array, out: Array) -> None:
     bins = out.shape[1]
     for t in range(len(counts)):
         for unit in range(counts.shape[1]):
-            left = np.int64(counts[t, unit])
+            left = int(np.int64(counts[t, unit]))
             if left <= 32 * bins:
                 for _ in range(left):
                     out[t, int(rng.random() * bins), unit] += 1
             else:
                 for k in range(bins):
-                    out[t, k, unit] = share = rng.binomial(left, 1 / (bins - k))
+                    out[t, k, unit] = share = int(rng.binomial(left, 1 / (bins - k)))
                     left -= share

@@ -1,0 +1,94 @@
+"""`dataset` against NumPy's `poisson` on the same tuning curves, saved raw and with no labels.
+
+Both sides run in this process on one core, after their imports, and are timed in CPU seconds
+(the kernel's included), best of three. The baseline is handed its stimuli and gains ready made.
+"""
+
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+import neuralrft as nr
+from neuralrft.beliefs import sense
+
+TRIALS = {"integration": 4_000_000, "transform": 4_000_000, "gaze": 1_000_000}
+TARGET = 3.0
+# The baseline works in batches that stay in the processor's cache.
+BATCH = 1024
+
+
+def numpy_baseline(model: str, data: xr.Dataset) -> Callable[[Path], None]:
+    loaded = nr.load_model(model)
+    names = [column.name for column in (*loaded.columns, *loaded.reliability_columns)]
+    senses = sense(loaded.circuit, nr.Conditions({name: data[name].values for name in names}))
+    signal, axes = data["signal"].values, data["signal_axis"].values
+    populations = []
+    for name, axis in dict.fromkeys(zip(signal, axes, strict=True)):
+        units, sensed = np.flatnonzero((signal == name) & (axes == axis)), senses[name]
+        width, height = (data[key].values[units[0]] for key in ("width", "height"))
+        scale, present = np.sqrt(2) * width, sensed.present[axis]
+        gains = height * present / np.where(present, sensed.var[axis], 1)
+        columns = slice(units[0], units[-1] + 1)
+        preferred = data["preferred"].values[columns]
+        populations.append((columns, preferred / scale, sensed.mean[axis] / scale, gains))
+    (trials, neurons), dtype = data["counts"].shape, data["counts"].dtype
+
+    def write(path: Path) -> None:
+        rng = np.random.Generator(np.random.SFC64(0))
+        with path.open("wb") as file:
+            for start in range(0, trials, BATCH):
+                counts = np.zeros((min(BATCH, trials - start), neurons), dtype)
+                for columns, preferred, stimuli, gains in populations:
+                    rows = np.flatnonzero(gains[start : start + BATCH])
+                    means = stimuli[start + rows, None] - preferred
+                    np.square(means, out=means)
+                    np.exp(np.negative(means, out=means), out=means)
+                    means *= gains[start + rows, None]
+                    counts[rows, columns] = rng.poisson(means)
+                file.write(counts.data)
+
+    return write
+
+
+def cpu_seconds(write: Callable[[Path], object]) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.process_time()
+        write(Path(folder) / "set.zarr")
+        return time.process_time() - start
+
+
+def measure(model: str, trials: int, repeats: int) -> dict:
+    def ours(path: Path) -> xr.Dataset:
+        return nr.dataset(model, trials=trials, out=path)
+
+    with tempfile.TemporaryDirectory() as folder:
+        data = ours(Path(folder) / "set.zarr")
+        baseline = numpy_baseline(model, data)
+    times = [(cpu_seconds(ours), cpu_seconds(baseline)) for _ in range(repeats)]
+    ours_s, baseline_s = np.min(times, axis=0).tolist()
+    return {
+        "job": f"dataset {model}, counts and labels to Zarr",
+        "baseline": "NumPy's poisson, saved uncompressed, no labels",
+        "ours_s": ours_s,
+        "baseline_s": baseline_s,
+        "target": TARGET,
+        "note": f"{trials:,} trials of {data.sizes['neuron']} neurons",
+    }
+
+
+def run(quick: bool) -> list[dict]:
+    """One row a model. `target` is the least that baseline_s / ours_s should be."""
+    share, repeats = (200, 1) if quick else (1, 3)
+    return [measure(model, trials // share, repeats) for model, trials in TRIALS.items()]
+
+
+if __name__ == "__main__":
+    for row in run(quick=False):
+        print(
+            f"{row['job']} ({row['note']}): {row['ours_s']:.2f} s against "
+            f"{row['baseline_s']:.2f} s, {row['baseline_s'] / row['ours_s']:.1f}× faster"
+        )

@@ -1,0 +1,125 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from typer.testing import CliRunner
+
+import neuralrft as nr
+from neuralrft.cli import app
+
+TRIALS = 20_000
+
+
+@pytest.fixture(scope="module")
+def line():
+    return nr.dataset("integration", trials=TRIALS)
+
+
+@pytest.fixture(scope="module")
+def plane():
+    return nr.dataset("gaze", trials=400)
+
+
+def test_a_noisier_observer_loses_what_theory_says(line):
+    mean, var = line["optimal_mean"].values, line["optimal_cov"].values
+    noisy = mean + np.sqrt(0.44 * var) * np.random.default_rng(0).standard_normal(TRIALS)
+    honest = nr.score(line, {"mean": noisy, "var": 1.44 * var})
+    assert honest.excess_rmse == pytest.approx(0.2, abs=4 * honest.excess_rmse_se)
+    assert honest.coverage[95] == pytest.approx(0.95, abs=4 * np.sqrt(0.95 * 0.05 / TRIALS))
+    assert honest.kl_nats == pytest.approx(np.log(1.2), abs=4 * 0.22 / np.sqrt(TRIALS))
+    # Sensory noise blurs the two edges of the uniform prior, which adds 0.02 nats.
+    from_prior = np.log(90) - np.mean(np.log(2 * np.pi * np.e * var)) / 2
+    assert honest.prior_kl_nats == pytest.approx(from_prior + 0.02, abs=3 / np.sqrt(TRIALS))
+    assert honest.information_lost == honest.kl_nats / honest.prior_kl_nats
+
+    bold = nr.score(line, {"mean": noisy, "sd": np.sqrt(var)})
+    assert bold.variance_ratio == pytest.approx(1.44, rel=4 * np.sqrt(2 / TRIALS))
+    assert bold.coverage[95] == pytest.approx(2 * stats.norm.cdf(1.96 / 1.2) - 1, abs=0.01)
+
+
+def test_answering_with_the_prior_loses_everything():
+    data = nr.dataset("transform", trials=TRIALS)
+    result = nr.score(data, {"mean": np.zeros(TRIALS), "var": np.full(TRIALS, 2 * 90**2 / 12)})
+    # A Gaussian stands 0.023 nats, of 3, from the triangular prior.
+    assert result.information_lost == pytest.approx(1.007, abs=0.015)
+
+
+def test_the_standard_error_is_the_scatter_between_test_sets(line):
+    answers = line["optimal_mean"].values + np.random.default_rng(1).normal(0, 0.4, TRIALS)
+    parts = np.arange(TRIALS).reshape(50, -1)
+    results = [nr.score(line, {"mean": answers[rows], "trial": rows}) for rows in parts]
+    stated = np.mean([result.excess_rmse_se for result in results])
+    assert np.std([result.excess_rmse for result in results]) == pytest.approx(stated, rel=0.35)
+
+
+def test_kl_in_two_dimensions_matches_sampling_and_a_table_matches_arrays(plane):
+    mean, cov = (plane[f"optimal_{part}"].values.astype(float) for part in ("mean", "cov"))
+    stated = np.array([[150.0, -60], [-60, 90]])
+    result = nr.score(plane, {"mean": mean + 4, "cov": np.tile(stated, (400, 1, 1))})
+    sd = np.sqrt(np.einsum("tii->ti", cov))
+    draws = sd * np.random.default_rng(0).standard_normal((200, 400, 2))
+    log_ratio = stats.norm(0, sd).logpdf(draws).sum(axis=-1)
+    log_ratio -= stats.multivariate_normal([4, 4], stated).logpdf(draws)
+    assert result.kl_nats == pytest.approx(log_ratio.mean(), abs=4 * log_ratio.std() / 80_000**0.5)
+    columns = {"var_x": 150, "var_y": 90, "cov_xy": -60}
+    table = pd.DataFrame({"mean_x": mean[:, 0] + 4, "mean_y": mean[:, 1] + 4, **columns})
+    assert nr.score(plane, table) == result
+
+
+def test_a_score_names_its_labels_and_never_calls_the_model_observer_optimal(plane):
+    against_optimal, against_model = nr.score(plane, plane), nr.score(plane, plane, against="model")
+    assert against_optimal.labels == ("optimal_mean", "optimal_cov")
+    assert against_optimal.excess_rmse > 0.1 and against_model.excess_rmse == 0
+    assert "output_mean" in str(against_model) and "optimal observer" not in str(against_model)
+    roll = nr.dataset("head-roll", trials=50)
+    assert nr.score(roll, roll).against == "model"
+    with pytest.raises(nr.InputError, match="only linear circuits"):
+        nr.score(roll, roll, against="optimal")
+
+
+def test_beating_the_flat_prior_is_explained():
+    data = nr.dataset("integration", trials=2000, ranges={"position_deg": (-1, 1)})
+    assert "beat an observer with a flat prior" in str(nr.score(data, np.zeros(2000)))
+
+
+def test_the_commands_score_answers_in_any_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    options = "--range position_deg=-9:9 --absent seen=0.2 --set input_spikes=40 --set felt_var=3"
+    made = CliRunner().invoke(app, f"dataset integration --trials 300 --out set.zarr {options}")
+    assert made.exit_code == 0, made.exception
+    data = nr.open_dataset("set.zarr")
+    assert json.loads(data.attrs["parameters"])["felt_var"] == 3
+    assert json.loads(data.attrs["network"])["weight_noise"] is None
+    table = pd.DataFrame({"mean": data["optimal_mean"] + 0.3, "var": 0.5}).astype(float)
+    expected = nr.score(data, table)
+    table.rename_axis("trial")[::-1].to_csv("a.csv", sep=";", decimal=",")
+    table.rename_axis("trial").to_xarray().to_netcdf("a.nc", engine="h5netcdf")
+    np.savez("a.npz", **table)
+    np.save("a.npy", table[["mean"]].to_numpy())
+    for name in ("a.csv", "a.nc", "a.npz", "a.npy"):
+        done = CliRunner().invoke(app, f"score set.zarr {name} --out {name}.json")
+        assert "optimal_mean" in done.output, done.exception
+        saved = json.loads((tmp_path / f"{name}.json").read_text())
+        assert saved["excess_rmse"] == pytest.approx(expected.excess_rmse)
+        assert saved["kl_nats"] == (None if name == "a.npy" else pytest.approx(expected.kl_nats))
+
+
+@pytest.mark.parametrize(
+    ("answers", "message"),
+    [
+        (np.zeros((399, 2)), "399 answers for 400 trials"),
+        (np.zeros((2, 400)), r"should have \(trials, 2\)"),
+        (np.full((400, 2), np.nan), "trial 0 .* not finite"),
+        ({"estimate": np.zeros((400, 2))}, "no array is named mean"),
+        ({"mean": np.zeros((400, 2)), "sd": -np.ones((400, 2))}, "positive variance"),
+        ({"mean": np.zeros((400, 2)), "cov": np.ones((400, 2, 2))}, "positive definite"),
+        ({"mean": np.zeros((400, 2)), "trial": np.arange(1, 401)}, "no trial 400"),
+        ({"mean": np.zeros((2, 2)), "trial": [3, 3]}, "more than one answer"),
+        (pd.DataFrame({"mean_x": [0], "mean_y": 0, "var_x": 1}), "lacks the column var_y"),
+    ],
+)
+def test_bad_answers_are_refused(plane, answers, message):
+    with pytest.raises(nr.InputError, match=message):
+        nr.score(plane, answers)
