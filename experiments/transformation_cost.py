@@ -2,8 +2,8 @@
 
 McGuire & Sabes (2009) and Abedi Khoozani & Blohm (2018) both assume that a change of reference
 frame adds variance. Here a spiking gain field adds gaze to a retinal position. Its cost is the
-variance that it adds to that of an exact sum of the same input spikes. A leak also loses spikes,
-which the second row shows as uncertainty that the output claims beyond the true value.
+variance that it adds to that of an exact sum of the same input spikes. The second row shows whether
+the number of output spikes still tells the true uncertainty.
 """
 
 import argparse

@@ -12,9 +12,9 @@ import numpy as np
 
 from neuralrft.circuit import Array, Transform, apply
 from neuralrft.errors import InputError
-from neuralrft.network.layers import Code, bump
+from neuralrft.network.layers import TONIC, Code, bump
 from neuralrft.network.survey import Span, Survey, along, marginal
-from neuralrft.network.wiring import STEADY, Wiring, centres, check_size, merged, total_mass
+from neuralrft.network.wiring import STEADY, Wiring, centres, check_size, merged, single, total_mass
 
 #: The largest error of the spline along one axis, in SDs of the result.
 TOLERANCE = 0.004
@@ -85,9 +85,12 @@ class Field:
                         pool=self.wiring.pool(f"{name}.var{i}_{source:g}", total_mass(code)),
                     )
                     variance.append({term: np.array([signs], dtype=float)})
-        # Where the function is flat, the pool would be silent and would silence the result.
-        floor = 1e-3 * marginal(self.survey.beliefs[self.node.name], direction)[1].min()
-        pool = self.wiring.pool(name, merged(*variance), {k: floor * v for k, v in STEADY.items()})
+        # The divisor has a tonic floor, and the pool adds the rest. Without it, a flat function
+        # or a dip in the pool's spike trace would divide by nearly nothing.
+        floor = 0.5 * marginal(self.survey.beliefs[self.node.name], direction)[1].min()
+        pool = merged(
+            self.wiring.pool(name, *variance, single(TONIC, -floor)), single(TONIC, floor)
+        )
         return self.wiring.project(name, {self.layer: targets}, span, gain=STEADY, pool=pool)
 
     def _function(self, points: Array) -> Array:

@@ -1,6 +1,6 @@
 """The activity of a network's layers for given input counts, many trials at once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit
 
 from neuralrft.circuit import Array
-from neuralrft.network.layers import Network, bump, rows
+from neuralrft.network.layers import Network, Weights, bump, rows
 
 #: Trials computed side by side. A unit that is silent in all of them is skipped.
 _LANES = 64
@@ -191,3 +191,26 @@ def _in_spikes(fired: Array, spikes: float, noise: int, rng: np.random.Generator
             count = rng.poisson(mean) if noise == 1 else np.floor(mean + rng.random())
             fired[t] = count / spikes
     return np.float32(fired.sum())
+
+
+def dense_activity(network: Network, counts: Mapping[str, Array]) -> dict[str, Array]:
+    """Every noiseless layer by plain matrix products: the definition that `activity` keeps."""
+    found: dict[str, Array] = {}
+
+    def summed(weights: Weights) -> Array:
+        return np.asarray(sum(found[source] @ matrix.T for source, matrix in weights.items()))
+
+    for name, layer in network.layers.items():
+        if layer.kind == "tonic":
+            units = np.ones((len(next(iter(counts.values()))), 1))
+        elif layer.kind == "input":
+            units = counts[name]
+        elif layer.kind == "sum":
+            units = np.maximum(summed(layer.drive), 0)
+        else:
+            pool = summed(layer.pool)
+            ratio = summed(layer.drive) / np.where(pool > 0, pool, np.inf)
+            shaped = bump(ratio) * (pool > 0) if layer.kind == "sharpen" else np.maximum(ratio, 0)
+            units = (shaped[:, :, None] * summed(layer.gain)[:, None]).reshape(len(pool), -1)
+        found[name] = units * layer.alive
+    return found

@@ -52,13 +52,18 @@ current = (now - kept * level - 1e12 * int(t - onset > closes)) / dt
 level = now
 """
 _NEURONS = """
-dv/dt = current - v * leak : 1
-current : Hz (linked)
-unit_index : integer (constant)
-leak : Hz (shared, constant)
+v : 1
 dead_time : second (shared, constant)
 count : integer
 """
+# The membrane equation stands apart, since Brian2 cannot slice a group that has an indexed link.
+_MEMBRANES = """
+v : 1 (linked)
+current : Hz (linked)
+unit_index : integer (constant)
+leak : Hz (shared, constant)
+"""
+_MEMBRANE_STEP = "v += dt * (current - v * leak)"
 
 
 class Simulator:
@@ -66,7 +71,7 @@ class Simulator:
 
     Attributes:
         network: the plain ``brian2.Network``. Its groups are ``inputs``, ``dendrites``,
-            ``units`` and ``neurons``.
+            ``units``, ``membranes`` and ``neurons``.
         duration: how long one trial must run, as a Brian2 time.
     """
 
@@ -77,7 +82,7 @@ class Simulator:
         self._dt = self._settings.step_ms * b2.ms
         self._clock = b2.Clock(self._dt, name="neuralrft_clock")
         self.duration = self._parts.period * self._dt
-        self._starts = np.empty(0)
+        self._starts: Array = np.empty(0)
 
         parts = self._parts
         self._copies = np.diff(parts.first_neuron)[parts.input_units :]
@@ -89,9 +94,10 @@ class Simulator:
         inputs = b2.SpikeGeneratorGroup(size, [], [] * b2.ms, clock=self._clock, name="inputs")
         dendrites = self._dendrites()
         units = self._units(dendrites)
-        neurons = self._neurons(units)
+        neurons = self._neurons()
+        groups = [inputs, dendrites, units, neurons, self._membranes(units, neurons)]
         synapses = self._synapses(inputs, neurons, dendrites)
-        self.network = b2.Network(inputs, dendrites, units, neurons, synapses, name="neuralrft")
+        self.network = b2.Network(groups, synapses, name="neuralrft")
 
     def layer(self, name: str) -> Any:
         """The neurons of one layer, as a Brian2 subgroup."""
@@ -119,7 +125,7 @@ class Simulator:
         for k, (own, trial) in enumerate(zip(counts, trials, strict=True)):
             turn, lane = divmod(k, self.lanes)
             rng = stream(seed, "spike times", trial)
-            self._starts[turn, :, lane] = rng.random(self._starts.shape[1])
+            self._starts[turn, :, lane] = rng.random(len(self._copies))
             step, neuron = spike_trains(rng, np.append(steps, own) * alive, first_neuron, steps)
             keys.append((step + turn * parts.period) * size + neuron * self.lanes + lane)
             most = max(most, int(np.bincount(neuron).max(initial=0)))
@@ -197,22 +203,27 @@ class Simulator:
         group.run_regularly(_UNIT_STEP, when="groups", name="units_step")
         return group
 
-    def _neurons(self, units: Any) -> Any:
+    def _neurons(self) -> Any:
         settings = self._settings
         group = self._group(
             "neurons",
             len(self._unit_of),
             _NEURONS,
-            order=2,
             threshold="v >= 1",
             reset="v -= 1; count += 1",  # a reset to zero would lose charge, and certainty with it
             # A neuron fires at most once a step anyway.
             refractory="dead_time" if settings.refractory_ms > settings.step_ms else False,
         )
+        group.dead_time = np.ceil(settings.refractory_ms / settings.step_ms - 1e-9) * self._dt
+        return group
+
+    def _membranes(self, units: Any, neurons: Any) -> Any:
+        group = self._group("membranes", len(self._unit_of), _MEMBRANES)
+        group.v = self._b2.linked_var(neurons, "v")
         group.unit_index = self._indices(self._unit_of)
         group.current = self._b2.linked_var(units, "current", index="unit_index")
-        group.leak = self._loss(settings.leak_ms or np.inf) / self._dt
-        group.dead_time = np.ceil(settings.refractory_ms / settings.step_ms - 1e-9) * self._dt
+        group.leak = self._loss(self._settings.leak_ms or np.inf) / self._dt
+        group.run_regularly(_MEMBRANE_STEP, when="groups", order=2, name="membranes_step")
         return group
 
     def _synapses(self, inputs: Any, neurons: Any, dendrites: Any) -> list[Any]:

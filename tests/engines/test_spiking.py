@@ -1,0 +1,108 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import neuralrft as rft
+from neuralrft.engines import spiking
+from neuralrft.engines.spiking.trains import spike_trains
+
+CONDITIONS = {
+    "gaze": rft.grid(
+        target_modality=["VIS", "PROP"], feedback=["FB", "NoFB"], target_deg=[15], gaze_deg=[-10]
+    ),
+    "head-roll": rft.grid(
+        head_roll_deg=[30], neck_load=[1], hand_x_mm=[25], hand_y_mm=[0], target_deg=[90, 225]
+    ),
+    "transform": rft.grid(retinal_deg=[-20, 10], gaze_deg=[20]),
+    "integration": rft.grid(position_deg=[10], conflict_deg=[0, 3]),
+}
+
+
+def compare(model, trials, **options):
+    return rft.compare(
+        model, engine="spiking", conditions=CONDITIONS[model], trials=trials, **options
+    )
+
+
+def simulate(engine="spiking", **options):
+    options = {"conditions": CONDITIONS["transform"], "trials": 6, **options}
+    return rft.simulate("transform", engine=engine, **options)
+
+
+@pytest.mark.parametrize(
+    ("model", "trials"), [("integration", 300), ("transform", 300), ("gaze", 30), ("head-roll", 30)]
+)
+def test_spiking_network_matches_the_model(model, trials):
+    result = compare(model, trials)
+    assert result.run["inner_spikes_per_trial"] > 1000
+    assert result.passed, result
+
+
+def test_cutting_a_gain_field_or_a_pool_breaks_the_match():
+    network = rft.build_network("gaze")
+    for layer in ("reach_ret.x.field", "hand_ret.x.pool"):
+        result = compare("gaze", 8, network=rft.lesion(network, layer))
+        assert not result.passed
+        assert result.table.added_variance.mean() > 0.1
+
+
+def test_both_engines_get_the_same_input_and_follow_the_same_weights():
+    rates, spikes = (simulate(engine, record="*") for engine in ("population", "spiking"))
+    np.testing.assert_array_equal(rates.retinal, spikes.retinal)
+    field = spikes["output.field"].to_numpy()
+    np.testing.assert_array_equal(field, np.rint(field))
+    assert np.abs(field - rates["output.field"]).sum() < 0.05 * field.sum()
+
+
+def test_results_do_not_depend_on_batches_or_workers(monkeypatch):
+    expected = simulate().error_deg
+    monkeypatch.setattr(spiking, "_BATCH_NEURONS", 5000)
+    monkeypatch.setattr(spiking, "_CALL_NEURON_STEPS", 10**6)
+    assert spiking.trials_per_task(rft.build_network("transform")) < len(expected)
+    np.testing.assert_array_equal(simulate().error_deg, expected)
+    np.testing.assert_array_equal(simulate(workers=2).error_deg, expected)
+
+
+def test_a_leak_costs_variance():
+    tight, leaky = (compare("transform", 30, network={"leak_ms": ms}) for ms in (None, 20))
+    assert leaky.table.added_variance.min() > 5 * tight.table.added_variance.max()
+
+
+def test_no_neuron_fires_within_its_refractory_period():
+    def shortest(refractory_ms):
+        settings = {"refractory_ms": refractory_ms, "step_ms": 1, "input_synapse_ms": 10}
+        table = rft.spikes("transform", network=settings, layers="output.field").table
+        return table.groupby(["layer", "neuron"], observed=True).time_ms.diff().min()
+
+    assert shortest(1) < 5 <= shortest(5)
+
+
+def test_input_neurons_are_poisson_and_fire_once_a_step():
+    rng, first_neuron, fired = np.random.default_rng(0), np.array([0, 1, 5]), []
+    for count in rng.poisson(40, 2000):
+        step, neuron = spike_trains(rng, np.array([0, count]), first_neuron, 50)
+        assert len(set(zip(step, neuron, strict=True))) == count
+        fired.append(np.bincount(neuron, minlength=5)[1:])
+    assert np.var(fired) / np.mean(fired) == pytest.approx(1, abs=4 * np.sqrt(2.1 / 8000))
+
+
+def test_without_a_compiler_it_says_so_once_and_gives_the_same_trials():
+    script = (
+        "import sys, neuralrft as rft\n"
+        "hook = sys.excepthook\n"
+        f"cells = {CONDITIONS['transform']}\n"
+        "for _ in range(2):\n"
+        "    t = rft.simulate('transform', engine='spiking', trials=6, conditions=cells)\n"
+        "assert sys.excepthook is hook\n"
+        "print(*t.error_deg.values)"
+    )
+    missing = {**os.environ, "CC": "no-such-compiler", "CXX": "no-such-compiler"}
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=missing, capture_output=True, text=True
+    )
+    assert done.stderr.count("no C++ compiler") == 1, done.stderr
+    assert "brian2" not in done.stderr
+    np.testing.assert_allclose(np.array(done.stdout.split(), float), simulate().error_deg, atol=0.1)
