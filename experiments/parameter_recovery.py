@@ -123,7 +123,8 @@ def report(table: pd.DataFrame, readouts: pd.DataFrame) -> None:
         pinned_down=("pinned", "mean"),
         median_over_truth=("ratio", "median"),
     )
-    print(summary.round(2).to_string())
+    summary.loc[summary.index.get_level_values("parameter").str.contains("/"), "pinned_down"] = None
+    print(summary.round(2).to_string(na_rep=""))
     for label, part in (
         ("all parameters", table[table.status != "derived"]),
         ("those pinned down", table[table.pinned]),
