@@ -208,7 +208,8 @@ def figures_4_and_5(study: Study, results: xr.Dataset) -> None:
         left.plot(range(6), fitted - fitted.mean(), color=colour, lw=1.2)
         curve(right, np.sqrt(by_type(results.variance.sel(readout=name))), colour, x=range(6))
     left.set(
-        title="a. Fits to the INTEG network (black)", ylabel="Variance − mean (deg², log past ±2)"
+        title="a. Fits to the INTEG network (black)",
+        ylabel="Variance − mean\n(deg², logarithmic past ±2)",
     )
     # The errors leave RET's variances undetermined, so its fit can lie far from the rest.
     left.set_yscale("symlog", linthresh=2, linscale=2)

@@ -9,6 +9,7 @@ from itertools import product
 from typing import Any
 
 import pandas as pd
+from matplotlib.ticker import FixedLocator, LogLocator, NullLocator
 from replication import BLUE, RED, Study, options
 
 import neuralrft
@@ -43,7 +44,6 @@ def measure(args: Any) -> Iterator[dict[str, Any]]:
                 "input_units": sum(network.layers[name].size for name in network.inputs),
                 "neurons": network.neurons,
                 "excess_error": (squared_error / table.analytic_sd_before_motor_deg**2).mean() - 1,
-                "rms_bias_deg": max(bias.mean(), 0) ** 0.5,
                 "silent_share": table.silent_trials.mean() / args.trials,
             }
 
@@ -71,7 +71,16 @@ def main() -> None:
             axes.plot(mean[count], 100 * mean.excess_error, color=colour, label=tuning)
         axes.axhline(0, color="0.85", lw=0.8, zorder=0)
         axes.set(xscale="log", xlabel=name)
-    grid[0].set(title="Noiseless inner layers", ylabel="Excess squared error (%)")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.xaxis.set_minor_locator(NullLocator())
+    grid[0].set_yscale("symlog", linthresh=10)
+    grid[0].set_ylim(bottom=100 * min(table.excess_error.min(), 0) - 1)
+    grid[0].yaxis.set_major_locator(FixedLocator([0, 5, 10, 30, 100, 300, 1000]))
+    grid[0].yaxis.set_major_formatter("{x:.0f}")
+    grid[0].set(
+        title="Noiseless inner layers", ylabel="Excess squared error\n(%, logarithmic past 10)"
+    )
     grid[1].set(title="Poisson inner layers")
     grid[0].legend(frameon=False)
     study.write()
