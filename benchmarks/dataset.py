@@ -82,7 +82,7 @@ def measure(model: str, trials: int, repeats: int) -> dict:
 
 def run(quick: bool) -> list[dict]:
     """One row a model. `target` is the least that baseline_s / ours_s should be."""
-    share, repeats = (200, 1) if quick else (1, 3)
+    share, repeats = (10, 1) if quick else (1, 3)
     return [measure(model, trials // share, repeats) for model, trials in TRIALS.items()]
 
 

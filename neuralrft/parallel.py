@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from itertools import islice
@@ -132,7 +132,7 @@ def _distributed(
             ) from None
         except ModuleNotFoundError as error:
             raise InputError(f"a worker lacks the module {error.name}; install it there") from None
-        except (CancelledError, Exception) as error:
+        except Exception as error:
             # Dask reports a lost scheduler in many ways, depending on what it was doing.
             ours = type(error).__module__.startswith("distributed")
             if ours or isinstance(error, CancelledError) or client.status != "running":
@@ -199,7 +199,8 @@ class _Processes:
 
     def _tell(self, process: subprocess.Popen[bytes]) -> None:
         assert process.stdin
-        process.stdin.write(f"{self.address}\n".encode())
+        with suppress(OSError):  # it has died already, and will be replaced
+            process.stdin.write(f"{self.address}\n".encode())
 
     def replace_dead(self) -> None:
         for i, process in enumerate(self.running):

@@ -183,11 +183,15 @@ def _compare(
 def _row(table: pd.DataFrame, summary: Mapping[str, Any]) -> dict[str, Any]:
     """One comparison in one row. A condition that could not be measured makes a measure NaN."""
     column = {name: values.to_numpy() for name, values in table.items()}
-    pooled = {
-        f"{source}_{name}_deg": np.sqrt(np.mean(column[f"{source}_{part}_deg"] ** 2))
-        for name, part in (("rms_mean", "mean"), ("pooled_sd", "sd"))
-        for source in ("analytic", "network")
+    squares = {
+        "analytic_rms_mean_deg": column["analytic_mean_deg"] ** 2,
+        # Sampling error would otherwise make a network look more biased than it is.
+        "network_rms_mean_deg": column["network_mean_deg"] ** 2
+        - column["network_mean_se_deg"] ** 2,
+        "analytic_pooled_sd_deg": column["analytic_sd_deg"] ** 2,
+        "network_pooled_sd_deg": column["network_sd_deg"] ** 2,
     }
+    pooled = {name: np.sqrt(np.maximum(values.mean(), 0)) for name, values in squares.items()}
     return {
         "passed": summary["passed"],
         "fails": "; ".join(check["name"] for check in summary["checks"] if not check["passed"]),

@@ -106,6 +106,20 @@ def test_no_worker_outlives_its_caller(name):
     assert caller.returncode == -getattr(signal, name)
 
 
+def test_a_worker_that_dies_as_it_starts_is_replaced(monkeypatch):
+    start, started = parallel._Processes._start, []
+
+    def doomed(self):
+        started.append(start(self))
+        if len(started) <= 2:
+            started[-1].kill()
+        return started[-1]
+
+    monkeypatch.setattr(parallel._Processes, "_start", doomed)
+    assert list(run_tasks(pow, 2, range(4), workers=2)) == [1, 2, 4, 8]
+    assert len(started) == 4 and all(process.poll() is not None for process in started)
+
+
 def test_a_cluster_gives_the_same_results(scheduler, tmp_path):
     options = {"trials": 70_000, "absent": {"seen": 0.3}, "time_bins": 2}
     remote = nr.dataset("integration", out=tmp_path / "set.zarr", scheduler=scheduler, **options)

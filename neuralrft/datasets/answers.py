@@ -99,7 +99,7 @@ def _from_table(table: Any, components: int) -> dict[str, Array]:
     names += ["trial", "cov_xy", "output_cov_xy"]
     sheet = read_sheet(table, names)
     columns = {
-        name.removeprefix("output_"): place.numbers(sheet, gaps=True)
+        name.removeprefix("output_"): place.numbers(sheet, gaps=name != "trial")
         for name, place in locate(sheet, names).items()
     }
     arrays = {"trial": columns["trial"]} if "trial" in columns else {}

@@ -263,7 +263,15 @@ def plan_recipe(
     if record:
         built = built or network_for(model, settings)
         probe = sampling.draw(0, range(4))
-        check_workspace(built, probe, model.beliefs(probe))
+        beliefs = model.beliefs(probe)
+        try:
+            check_workspace(built, probe, beliefs)
+        except InputError as error:
+            problem = str(error).partition(";")[0]
+            raise InputError(
+                f"{problem}, as can happen where cues are absent; keep the stimuli further inside "
+                "the workspace, with a narrower --range or a wider --set workspace.COLUMN=LOW:HIGH"
+            ) from None
     if built:
         pairs = [(built.layers[name].node, tuning) for name, tuning in built.inputs.items()]
     else:

@@ -194,6 +194,7 @@ def _without_conflict(sampling: Sampling, optional: list[Column]) -> Sampling:
 
     def offsets(ranges: Mapping[str, Range]) -> Array:
         probe = replace(sampling, ranges=ranges).draw(0, range(1))
+        sampling.model.check(probe, sampling.model.parameters)
         gaps = _gaps(circuit, sense(circuit, probe), true_values(circuit, probe))
         return np.concatenate([gap for _, _, gap in gaps])
 

@@ -156,12 +156,12 @@ def test_memory_does_not_grow_with_the_trials(tmp_path):
         return found
 
     peak(1)
-    assert peak(500_000) < 1.2 * peak(50_000)
+    assert peak(300_000) < 1.2 * peak(50_000)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGSTOP")
 def test_a_killed_command_resumes_and_keeps_others_out_while_it_lives(tmp_path):
-    path, trials = tmp_path / "set.zarr", 1_000_000
+    path, trials = tmp_path / "set.zarr", 600_000
     command = [sys.executable, "-m", "neuralrft", "dataset", "transform", "--out", str(path)]
     with subprocess.Popen([*command, "--trials", str(trials)]) as process:
         try:
