@@ -4,6 +4,7 @@ Arrays put components first and cases (conditions or trials) last.
 """
 
 from collections.abc import Mapping
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ class Belief(NamedTuple):
 
     @property
     def var(self) -> Array:
-        return np.einsum("iin->in", self.cov)
+        return self.cov.diagonal().T
 
 
 def independent(mean: Array, var: Array, present: Array) -> Belief:
@@ -134,7 +135,7 @@ def inverse(matrix: Array) -> Array:
 
 def _weigh(weights: tuple[Array, ...], values: list[Array]) -> Array:
     pairs = zip(weights, values, strict=True)
-    return np.asarray(sum(np.einsum("ijn,j...n->i...n", weight, value) for weight, value in pairs))
+    return reduce(np.add, (np.einsum("ijn,j...n->i...n", weight, v) for weight, v in pairs))
 
 
 def _transform(node: Transform, inputs: list[Belief]) -> Belief:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -107,7 +108,9 @@ def transform(
 
 def _weighted_sum(name: str, inputs: tuple[Node, ...], weights: tuple[float, ...]) -> Transform:
     def function(*values: Array) -> Any:
-        return sum(weight * value for weight, value in zip(weights, values, strict=True))
+        return reduce(
+            np.add, (k * v if k != 1 else v for k, v in zip(weights, values, strict=True))
+        )
 
     return replace(transform(name, function, *inputs), coefficients=weights)
 

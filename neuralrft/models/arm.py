@@ -12,10 +12,16 @@ from neuralrft.parameters import Parameters
 Pair = Any
 
 
+def cos_sin(angle: Array) -> tuple[Array, Array]:
+    """Both from one tangent, which NumPy computes several times faster than either."""
+    half = np.tan(0.5 * angle)
+    twice_cos2 = 2 / (1 + half * half)
+    return twice_cos2 - 1, twice_cos2 * half
+
+
 def rotate(point: Pair, angle_deg: Array) -> Pair:
     """Turn a point counter-clockwise about the origin."""
-    angle = np.radians(angle_deg)
-    cos, sin = np.cos(angle), np.sin(angle)
+    cos, sin = cos_sin(angle_deg * (np.pi / 180))
     return cos * point[0] - sin * point[1], sin * point[0] + cos * point[1]
 
 
@@ -28,10 +34,8 @@ class Arm(Parameters):
     forearm_mm: PositiveFloat = 450.0
 
     def hand(self, q: Pair) -> Pair:
-        length = self._length(q)
-        return self.shoulder_x_mm - length * np.sin(q[0]), self.shoulder_y_mm + length * np.cos(
-            q[0]
-        )
+        (cos, sin), (length, _) = cos_sin(q[0]), self._length(q)
+        return self.shoulder_x_mm - length * sin, self.shoulder_y_mm + length * cos
 
     def joints(self, hand: Pair) -> Pair:
         x, y = hand[0] - self.shoulder_x_mm, hand[1] - self.shoulder_y_mm
@@ -40,15 +44,15 @@ class Arm(Parameters):
 
     def hand_step(self, q: Pair, step: Pair) -> Pair:
         """J(q) · step: the hand movement that a small joint movement makes."""
-        across, along = self._length(q) * step[0], self.upper_arm_mm * np.cos(q[1]) * step[1]
-        cos, sin = np.cos(q[0]), np.sin(q[0])
+        (cos, sin), (length, growth) = cos_sin(q[0]), self._length(q)
+        across, along = length * step[0], growth * step[1]
         return -cos * across - sin * along, cos * along - sin * across
 
     def joint_step(self, q: Pair, step: Pair) -> Pair:
         """J(q)⁻¹ · step."""
-        cos, sin = np.cos(q[0]), np.sin(q[0])
+        (cos, sin), (length, growth) = cos_sin(q[0]), self._length(q)
         across, along = -cos * step[0] - sin * step[1], cos * step[1] - sin * step[0]
-        return across / self._length(q), along / (self.upper_arm_mm * np.cos(q[1]))
+        return across / length, along / growth
 
     def reaches(self, hand: Pair) -> Array:
         """Whether the hand can be there. Straight behind the shoulder, its angle would wrap."""
@@ -56,5 +60,7 @@ class Arm(Parameters):
             shoulder, elbow = self.joints(hand)
         return np.asarray((np.abs(elbow) < np.pi / 2) & (np.abs(shoulder) < np.radians(135)))
 
-    def _length(self, q: Pair) -> Array:
-        return self.upper_arm_mm * np.sin(q[1]) + self.forearm_mm
+    def _length(self, q: Pair) -> tuple[Array, Array]:
+        """From shoulder to hand, and its derivative by the second joint."""
+        cos, sin = cos_sin(q[1])
+        return self.upper_arm_mm * sin + self.forearm_mm, self.upper_arm_mm * cos

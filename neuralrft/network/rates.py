@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from neuralrft.circuit import Array
 from neuralrft.network.layers import Network, Weights, bump, rows
 
 #: Trials computed side by side. A unit that is silent in all of them is skipped.
-_LANES = 64
+_LANES = 128
 _KINDS = {"tonic": 0, "input": 1, "sum": 2, "gain field": 3, "sharpen": 4}
 
 
@@ -198,11 +198,11 @@ def dense_activity(network: Network, counts: Mapping[str, Array]) -> dict[str, A
     found: dict[str, Array] = {}
 
     def summed(weights: Weights) -> Array:
-        return np.asarray(sum(found[source] @ matrix.T for source, matrix in weights.items()))
+        return reduce(np.add, (np.dot(found[source], w.T) for source, w in weights.items()))
 
     for name, layer in network.layers.items():
         if layer.kind == "tonic":
-            units = np.ones((len(next(iter(counts.values()))), 1))
+            units = np.ones_like(next(iter(counts.values()))[:, :1])
         elif layer.kind == "input":
             units = counts[name]
         elif layer.kind == "sum":
@@ -212,5 +212,5 @@ def dense_activity(network: Network, counts: Mapping[str, Array]) -> dict[str, A
             ratio = summed(layer.drive) / np.where(pool > 0, pool, np.inf)
             shaped = bump(ratio) * (pool > 0) if layer.kind == "sharpen" else np.maximum(ratio, 0)
             units = (shaped[:, :, None] * summed(layer.gain)[:, None]).reshape(len(pool), -1)
-        found[name] = units * layer.alive
+        found[name] = units if layer.alive.all() else units * layer.alive
     return found

@@ -41,13 +41,14 @@ kept : 1 (shared, constant)
 level : 1
 current : Hz
 """
+# x + abs(x) rectifies much faster than clip, which Brian2 does not inline.
 _UNIT_STEP = """
-heard = int(pool > 1e-200)
-ratio = heard * drive / (pool + 1e-200)
-outer = clip(1.5 - abs(ratio), 0, 2)
-inner = clip(0.5 - abs(ratio), 0, 2)
-bump = heard * (0.5 * outer * outer - 1.5 * inner * inner)
-now = share * gain * (sharpens * bump + (1 - sharpens) * clip(ratio, 0, 1e100))
+heard = int(pool > 1e-100)
+ratio = heard * drive / (abs(pool) + 1e-100)
+outer = 1.5 - abs(ratio)
+inner = 0.5 - abs(ratio)
+bump = heard * (0.25 * outer * (outer + abs(outer)) - 0.75 * inner * (inner + abs(inner)))
+now = share * gain * (sharpens * bump + (1 - sharpens) * 0.5 * (ratio + abs(ratio)))
 current = (now - kept * level - 1e12 * int(t - onset > closes)) / dt
 level = now
 """
@@ -240,10 +241,12 @@ class Simulator:
             if own.any():
                 options = {"clock": self._clock, "namespace": {}, "name": f"from_{source.name}"}
                 synapses = self._b2.Synapses(source, dendrites, "w : 1", on_pre=effect, **options)
-                pre, post = parts.pre[own] - first, parts.post[own]
-                synapses.connect(i=self._indices(pre), j=self._indices(post))
-                synapses.w = self._each(scale * parts.weight[own])
-                synapses.delay = self._each(parts.delay[own]) * self._dt
+                # A spike is delivered faster when its neuron's synapses lie together.
+                pre = self._indices(parts.pre[own] - first)
+                order = np.argsort(pre, kind="stable")
+                synapses.connect(i=pre[order], j=self._indices(parts.post[own])[order])
+                synapses.w = self._each(scale * parts.weight[own])[order]
+                synapses.delay = self._each(parts.delay[own])[order] * self._dt
                 made.append(synapses)
         return made
 
