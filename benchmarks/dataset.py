@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
+from timing import row
 
 import neuralrft as nr
 from neuralrft.beliefs import sense
@@ -70,25 +71,12 @@ def measure(model: str, trials: int, repeats: int) -> dict:
         baseline = numpy_baseline(model, data)
     times = [(cpu_seconds(ours), cpu_seconds(baseline)) for _ in range(repeats)]
     ours_s, baseline_s = np.min(times, axis=0).tolist()
-    return {
-        "job": f"dataset {model}, counts and labels to Zarr",
-        "baseline": "NumPy's poisson, saved uncompressed, no labels",
-        "ours_s": ours_s,
-        "baseline_s": baseline_s,
-        "target": TARGET,
-        "note": f"{trials:,} trials of {data.sizes['neuron']} neurons",
-    }
+    note = f"{trials:,} trials of {data.sizes['neuron']} neurons"
+    baseline_name = "NumPy's poisson, saved raw, no labels"
+    return row(f"dataset {model}, to Zarr", baseline_name, [ours_s, baseline_s], TARGET, note)
 
 
 def run(quick: bool) -> list[dict]:
     """One row a model. `target` is the least that baseline_s / ours_s should be."""
     share, repeats = (10, 1) if quick else (1, 3)
     return [measure(model, trials // share, repeats) for model, trials in TRIALS.items()]
-
-
-if __name__ == "__main__":
-    for row in run(quick=False):
-        print(
-            f"{row['job']} ({row['note']}): {row['ours_s']:.2f} s against "
-            f"{row['baseline_s']:.2f} s, {row['baseline_s'] / row['ours_s']:.1f}× faster"
-        )

@@ -133,9 +133,10 @@ def against_nengo(quick: bool) -> dict[str, Any]:
     exact = sum(b.mean[0] for b in decode_inputs(run.model.circuit, network, counts).values())
     spread = np.var(exact - run.conditions.retinal_deg - run.conditions.gaze_deg)
     added = {name: np.var(values - exact) / spread for name, values in found.items()}
+    verdict = "within" if 4 * added["ours"] <= added["nengo"] else "OVER"
     note = (
         f"a trial; {neurons:,} neurons; added variance {added['ours']:.2%} against "
-        f"{added['nengo']:.1%}, {'within' if 4 * added['ours'] <= added['nengo'] else 'OVER'} a quarter"
+        f"{added['nengo']:.1%}, {verdict} a quarter"
     )
     job = "spiking transform, varied reliabilities"
     return row(job, "Nengo, as many LIF neurons", [t / run.total for t in times], 5, note)

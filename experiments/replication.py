@@ -99,7 +99,7 @@ class Study:
         for _ in range(self.args.runs):
             run = self.simulate(model, cells, trials)
             # Motor noise lies outside the network, so its variance is added and not sampled.
-            plans = run.output_mean.to_numpy().T
+            plans = np.array([run.output_mean_x, run.output_mean_y])
             rows = neuralrft.Conditions({c.name: run[c.name] for c in model.columns})
             errors = model.errors(plans, rows).reshape(len(cells), trials)
             means.append(errors.mean(axis=1))

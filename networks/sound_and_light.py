@@ -32,7 +32,7 @@ model = rft.Model(
     columns=[
         rft.Column("sound_deg", (-45, 45)),
         rft.Column("eye_deg", (-20, 20)),
-        rft.Column("conflict_deg", (-5, 5)),
+        rft.Column("conflict_deg", (-5, 5), default=0.0),
     ],
     design=rft.grid(sound_deg=range(-45, 46, 15), eye_deg=(-15, 15), conflict_deg=(-5, 0, 5)),
     error=lambda saccade, c, p: saccade + c.eye_deg - c.sound_deg,

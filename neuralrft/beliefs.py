@@ -29,6 +29,15 @@ class Belief(NamedTuple):
     def var(self) -> Array:
         return self.cov.diagonal().T
 
+    def columns(self, name: str) -> dict[str, Array]:
+        """Mean and covariance as columns of a table, NaN in a case with no estimate."""
+        absent = np.where(self.present.all(axis=0), 0.0, np.nan)
+        labels, values = ["mean", "var"], [*self.mean, *self.var]
+        if len(self.mean) == 2:
+            labels = ["mean_x", "mean_y", "var_x", "var_y", "cov_xy"]
+            values.append(self.cov[0, 1])
+        return {f"{name}_{label}": v + absent for label, v in zip(labels, values, strict=True)}
+
 
 def independent(mean: Array, var: Array, present: Array) -> Belief:
     """The belief in a signal whose axes have independent noise."""
@@ -168,19 +177,27 @@ def _integrate(node: Node, inputs: list[Belief]) -> Belief:
 
 
 def _posterior(node: Posterior, inputs: list[Belief]) -> Belief:
-    """Generalized least squares, on each axis alone."""
+    """Generalized least squares on each axis alone, eliminating one unknown at a time."""
     unknowns = sorted({name for reading in (*node.readings, node.goal) for name in reading})
     design = np.array([[reading.get(name, 0.0) for name in unknowns] for reading in node.readings])
-    goal = np.array([node.goal.get(name, 0.0) for name in unknowns])
-    precision = np.stack([b.present / np.maximum(b.var, 1e-12) for b in inputs], axis=-1)
-    information = np.einsum("ans,su,sv->anuv", precision, design, design, optimize=True)
-    # The ridge keeps an unknown that nothing measures solvable; `present` then tells if it matters.
-    ridge = 1e-13 * np.einsum("anuu->an", information) + 1e-60
-    information += ridge[..., None, None] * np.eye(len(unknowns))
-    solved = np.linalg.solve(information, goal)
-    shares = precision * (solved @ design.T)
-    present = np.abs(shares @ design - goal).max(axis=-1) < 1e-2
-    eye = np.eye(len(present))[:, :, None]
-    weights = tuple(eye * shares[..., source] for source in range(len(inputs)))
-    mean = _weigh(weights, [belief.mean for belief in inputs])
-    return independent(mean, solved @ goal, present)._replace(weights=weights)
+    wanted = np.array([node.goal.get(name, 0.0) for name in unknowns], dtype=float)
+    precision = np.array([b.present / np.maximum(b.var, 1e-9) for b in inputs])
+    information = np.tensordot(np.einsum("su,sv->uvs", design, design), precision, 1)
+    floors = 1e-14 * np.einsum("uu...->u...", information)
+    solved = np.multiply.outer(wanted, np.ones(precision.shape[1:]))
+    present = np.ones(precision.shape[1:], dtype=bool)
+    for u, floor in enumerate(floors):
+        # An unknown that nothing measures does no harm, unless the goal depends on it.
+        measured, rest = information[u, u] > floor, slice(u + 1, None)
+        present &= measured | (np.abs(solved[u]) < 1e-6)
+        scale = measured / (information[u, u] + ~measured)
+        solved[u] *= scale
+        information[u, rest] *= scale
+        solved[rest] -= information[rest, u] * solved[u]
+        information[rest, rest] -= information[rest, u, None] * information[u, rest]
+    for u in reversed(range(len(unknowns) - 1)):
+        solved[u] -= (information[u, u + 1 :] * solved[u + 1 :]).sum(axis=0)
+    shares = precision * np.tensordot(design, solved, 1)
+    mean = np.einsum("san,san->an", shares, [belief.mean for belief in inputs])
+    weights = tuple(np.eye(len(mean))[:, :, None] * shares[:, None])
+    return independent(mean, np.tensordot(wanted, solved, 1), present)._replace(weights=weights)

@@ -63,8 +63,8 @@ class Spikes:
     def time_course(self) -> pd.DataFrame:
         """The reach decoded from the output spikes so far, at each time step of each trial.
 
-        `error_deg` is before motor noise. `output_<axis>` and `output_sd_<axis>` are the estimate
-        and its uncertainty, in the unit of the output. All are NaN until the output fires.
+        `error_deg` is before motor noise. The estimate and its uncertainty have the columns that
+        they have in `simulate`. All are NaN until the output fires.
         """
         step_ms, steps = self.network.settings.step_ms, anatomy(self.network).period
         so_far = {}
@@ -83,12 +83,7 @@ class Spikes:
                 output, self.run.conditions.take(trial // self.run.trials)
             ),
         }
-        for axis, mean, var, present in zip(
-            "xy", output.mean, output.var, output.present, strict=False
-        ):
-            columns[f"output_{axis}"] = np.where(present, mean, np.nan)
-            columns[f"output_sd_{axis}"] = np.where(present, np.sqrt(var), np.nan)
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns | output.columns(OUTPUT))
 
     def plot(self, trial: int | None = None, figure: Figure | None = None) -> Figure:
         """A raster of one trial, by default the first, with a band for each node."""

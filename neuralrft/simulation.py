@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from neuralrft.circuit import Array, bare
+from neuralrft.circuit import OUTPUT, Array, bare
 from neuralrft.engines.streams import BLOCK, normal
 from neuralrft.errors import InputError
 from neuralrft.files import PathLike, claim, whole
@@ -22,7 +22,6 @@ from neuralrft.tables import Table, write_table
 
 FORMAT_VERSION = 1
 MAX_BYTES = 16 * 10**9
-_DIMENSIONS = {"output_mean": ("axis",), "output_cov": ("axis", "other_axis")}
 
 
 def simulate(
@@ -44,7 +43,8 @@ def simulate(
 
     Over the dimension `trial`, the result holds the condition columns, `error_deg` (positive
     clockwise, with motor noise), the model's other measures, and the decoded `output_mean` and
-    `output_cov` in the unit of the circuit's last node. A trial whose output is silent is NaN.
+    `output_var` in the unit of the circuit's last node. On two axes those end in ``_x`` and ``_y``,
+    beside `output_cov_xy`. A trial whose output is silent is NaN.
 
     `record` names layers or nodes, with wildcards, whose spike counts (trial, unit) to keep.
     `out` is a ``.nc`` file, or a ``.csv`` file of the columns that have one value a trial.
@@ -91,7 +91,7 @@ def simulate(
             stacklevel=2,
         )
 
-    dimensions = _DIMENSIONS | {layer.name: (f"{layer.name}_unit",) for layer in layers}
+    dimensions = {layer.name: (f"{layer.name}_unit",) for layer in layers}
     coordinates = {
         f"{layer.name}_prefers_{label}": (f"{layer.name}_unit", values)
         for layer in layers
@@ -121,14 +121,12 @@ def _trials(run: Run, trials: range) -> tuple[range, dict[str, Array], float]:
     drawn = range(trials.start - trials.start % BLOCK, trials.stop)
     motor = normal(run.seed, "motor noise", drawn)[0, -len(trials) :]
     errors = model.wrap(batch.errors + np.sqrt(model.motor_var(model.parameters)) * motor)
-    silent = np.where(batch.output.present.all(axis=0), 0.0, np.nan)
-    mean = batch.output.mean + silent
+    mean = np.where(batch.output.present.all(axis=0), batch.output.mean, np.nan)
     columns = {
         **batch.conditions.columns,
         "error_deg": errors,
         **model.report(bare(mean), errors, batch.conditions, model.parameters),
-        "output_mean": mean.T,
-        "output_cov": (batch.output.cov + silent).T,
+        **batch.output.columns(OUTPUT),
         **{name: batch.response.spikes[name] for name in run.record if batch.response},
     }
     return trials, columns, batch.response.peak_rate_hz if batch.response else 0.0

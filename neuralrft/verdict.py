@@ -31,9 +31,12 @@ class Check:
     def passed(self) -> bool:
         return bool(self.beyond <= self.limit)
 
+    def show(self, value: float) -> str:
+        """A value in the unit of this check."""
+        return _FORMATS[self.unit].format(value)
+
     def __str__(self) -> str:
-        numbers = (self.measured, self.beyond, self.limit)
-        shown = [_FORMATS[self.unit].format(x) for x in numbers]
+        shown = [self.show(x) for x in (self.measured, self.beyond, self.limit)]
         verdict = "ok" if self.passed else "FAILS"
         return f"{self.name:<24}{shown[0]:>9}{shown[1]:>17}{shown[2]:>9}  {verdict}"
 

@@ -78,6 +78,7 @@ def test_simulate_writes_the_same_trials_as_csv_and_netcdf(cli):
         )
     table, arrays = pd.read_csv("trials.csv"), xr.load_dataset("trials.nc")
     np.testing.assert_allclose(table.error_deg, arrays.error_deg)
+    assert len(arrays.to_dataframe()) == len(table) == 720
     centred = table.query("hand_x_mm == 0 and hand_y_mm == 0")
     np.testing.assert_allclose(centred.proprioceptive_error_deg, centred.error_deg, atol=1e-9)
     assert json.loads(arrays.attrs["parameters"])["head_gain"] == 1.08

@@ -28,8 +28,8 @@ def test_spike_times_are_those_that_simulate_counts(spikes, trials):
 def test_the_reach_firms_up_as_time_passes(spikes, trials):
     course = spikes.time_course().query("trial == 4").dropna()
     assert course.error_deg.iloc[-1] == pytest.approx(float(trials.error_deg[4]))
-    assert course.output_sd_x.is_monotonic_decreasing
-    assert course.output_sd_x.iloc[0] > 3 * course.output_sd_x.iloc[-1]
+    assert course.output_var.is_monotonic_decreasing
+    assert course.output_var.iloc[0] > 9 * course.output_var.iloc[-1]
 
 
 def test_a_brian2_user_can_monitor_and_extend_the_network(trials):

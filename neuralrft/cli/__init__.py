@@ -3,7 +3,9 @@
 Command modules import nothing heavy until they run, so that `--help` is quick.
 """
 
+import io
 import sys
+import warnings
 
 import typer
 
@@ -34,6 +36,9 @@ def _root(version: bool = typer.Option(False, "--version", help="Show the versio
 
 
 def main() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="neuralrft")
     except (InputError, OSError) as error:

@@ -17,7 +17,7 @@ from neuralrft import __version__
 from neuralrft.beliefs import propagate, sense
 from neuralrft.circuit import OUTPUT, Array, Posterior, true_values
 from neuralrft.datasets import FORMAT_VERSION
-from neuralrft.datasets.labels import OPTIMAL, labels, optimal, stored
+from neuralrft.datasets.labels import OPTIMAL, labels, stored
 from neuralrft.datasets.neurons import Neurons
 from neuralrft.datasets.sampling import RELIABILITY, Sampling, in_conflict, plan_sampling
 from neuralrft.engines.poisson import thin
@@ -98,7 +98,7 @@ class Recipe:
         for name in circuit.nodes:
             arrays |= {f"{name}_true": stored(truth[name]), **labels(name, beliefs[name])}
         if model.optimal_circuit and isinstance(model.optimal_circuit.last, Posterior):
-            arrays |= labels(OPTIMAL, optimal(model.optimal_circuit.last, decoded))
+            arrays |= labels(OPTIMAL, propagate(model.optimal_circuit, decoded)[OUTPUT])
         arrays["error_deg"] = errors.astype(np.float32)
         arrays["determined"] = determined
         arrays["in_conflict"] = in_conflict(circuit, senses, truth, beliefs)

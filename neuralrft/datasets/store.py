@@ -9,6 +9,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +72,7 @@ def write_store(
         # The log has a number for each finished chunk: how many of its trials are undetermined.
         done = np.fromfile(log, _ENTRY).tolist() if log.exists() else []
         done = done if _holds(store, recipe, len(done)) else []
-        left = _Rest(tasks, len(done))
+        left = replace(tasks, skipped=len(done))
         _check_room(recipe, left, partial)
         job, label = (recipe, store, tasks.size), f"{recipe.model.name}, {trials:,} trials"
         results = run_tasks(
@@ -104,19 +105,6 @@ def write_store(
     return sum(done)
 
 
-class _Rest:
-    """The tasks that follow the first `done`."""
-
-    def __init__(self, tasks: Ranges, done: int) -> None:
-        self.tasks, self.starts = tasks, range(done * tasks.size, tasks.total, tasks.size)
-
-    def __len__(self) -> int:
-        return len(self.starts)
-
-    def __iter__(self) -> Iterator[range]:
-        return (range(at, min(at + self.tasks.size, self.tasks.total)) for at in self.starts)
-
-
 @contextmanager
 def _locked(partial: Path) -> Iterator[None]:
     """Keep a second command out of the folder. The lock dies with its process."""
@@ -137,8 +125,8 @@ def _locked(partial: Path) -> Iterator[None]:
         raise InputError(f"another command is writing {partial}; let it finish") from None
 
 
-def _check_room(recipe: Recipe, left: _Rest, partial: Path) -> None:
-    size = left.tasks.size
+def _check_room(recipe: Recipe, left: Ranges, partial: Path) -> None:
+    size = left.size
     files = len(recipe.variables) * _FILE_BYTES
     needed = len(left) * (size * recipe.trial_bytes + files) + 5 * files
     free = shutil.disk_usage(partial).free

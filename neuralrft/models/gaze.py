@@ -26,6 +26,7 @@ from neuralrft.circuit import (
 )
 from neuralrft.conditions import Column, Conditions, grid
 from neuralrft.model import Baseline, Effect, Fitting, Layout, Limits, Model, StandIn
+from neuralrft.models.arm import cos_sin
 from neuralrft.parameters import Parameters
 
 GOAL = {"target": 1, "hand": -1}
@@ -60,8 +61,8 @@ class GazeParameters(Parameters):
 
 
 def on_arc(angle_deg: Array, p: GazeParameters) -> Array:
-    angle = np.radians(angle_deg)
-    return p.radius_mm * np.array([np.sin(angle), np.cos(angle)])
+    y, x = cos_sin(angle_deg * (np.pi / 180))
+    return p.radius_mm * np.array([x, y])
 
 
 def start(c: Conditions) -> Array:

@@ -18,7 +18,8 @@ HEADROOM = 1.3
 _STRAY = 0.01
 #: A Poisson count rises this many SDs above its mean too rarely to matter.
 _POISSON_SDS = 6.5
-_TRIALS_PER_LAYER = 128
+#: Trials on which each layer is rounded in turn: fewer in a deep network, to build it quickly.
+_ROUNDED_TRIALS, _FEWEST, _MOST = 30_000, 16, 128
 
 
 def size_layers(network: Network, probes: Mapping[str, Belief]) -> dict[str, Layer]:
@@ -43,7 +44,8 @@ def size_layers(network: Network, probes: Mapping[str, Belief]) -> dict[str, Lay
     else:
         # The variance that rounding adds is cost / spikes², and the neurons are demand · spikes.
         # This split gives the fewest neurons for the variance allowed.
-        cost = _rounding_cost(network, counts[:_TRIALS_PER_LAYER], typical, rng)
+        trials = int(np.clip(_ROUNDED_TRIALS / len(layers), _FEWEST, _MOST))
+        cost = _rounding_cost(network, counts[:trials], typical, rng)
         split = np.cbrt(cost / demand) + 1e-30
         spikes = split * np.sqrt((cost / split**2).sum() / settings.rounding_noise)
         # With few spikes in a trace, rounding is no longer a small error.

@@ -12,6 +12,7 @@ from scipy import special
 
 from neuralrft.errors import InputError
 from neuralrft.model import Layout, Model
+from neuralrft.plots.layout import arrange, levels
 from neuralrft.plots.style import COLOURS, axis_label, canvas, colours, describe, literal, tidy
 from neuralrft.prediction import predict
 
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from neuralrft.comparison import Comparison
 
 _MEASURES = {"mean": "Mean error (°)", "sd": "SD of error (°)"}
-_MAX_CURVES, _MAX_ROWS, _MAX_COLUMNS = 12, 4, 6
 _CURVE_POINTS = 40
 
 
@@ -32,7 +32,7 @@ def plot_comparison(result: Comparison, figure: Figure | None = None) -> Figure:
     table["sd_bar"] = t * share / np.sqrt(2 * (trials - 1))
 
     names = list(table.columns[: table.columns.get_loc("analytic_mean_deg")])
-    layout = _layout(result.model, table[names])
+    layout = arrange(result.model, table[names])
     if layout:
         figure = _curves(figure, result.model, table, names, layout)
     else:
@@ -45,33 +45,11 @@ def plot_comparison(result: Comparison, figure: Figure | None = None) -> Figure:
     return figure
 
 
-def _levels(table: pd.DataFrame, columns: tuple[str, ...]) -> list[tuple[Any, pd.DataFrame]]:
-    return list(table.groupby(list(columns), sort=False)) if columns else [((), table)]
-
-
-def _layout(model: Model, cells: pd.DataFrame) -> Layout | None:
-    """The model's layout, fitted to the columns that vary; None if that is too many curves."""
-    numeric = [name for name in cells if cells[name].dtype.kind == "f"]
-    if not numeric:
-        return None
-    own = model.layout or Layout(numeric[0])
-    varied = [name for name in cells if cells[name].nunique() > 1]
-    x = own.x if own.x in varied else max(numeric, key=lambda name: cells[name].nunique())
-    rows, columns = (
-        tuple(n for n in part if n in varied and n != x) for part in (own.rows, own.columns)
-    )
-    rest = tuple(name for name in varied if name not in (x, *rows, *columns))
-    sizes = ((rest, _MAX_CURVES), (rows, _MAX_ROWS), (columns, _MAX_COLUMNS))
-    if x not in varied or any(len(_levels(cells, part)) > most for part, most in sizes):
-        return None
-    return Layout(x, rest, rows, columns)
-
-
 def _curves(
     figure: Figure | None, model: Model, table: pd.DataFrame, names: list[str], layout: Layout
 ) -> Figure:
     rows, columns, hues = (
-        [level for level, _ in _levels(table, part)]
+        [level for level, _ in levels(table, part)]
         for part in (layout.rows, layout.columns, layout.colours)
     )
     hues.sort()
@@ -87,7 +65,7 @@ def _curves(
     panels = dict(zip(_MEASURES, np.split(grid, 2), strict=True))
 
     keys = (*layout.rows, *layout.columns, *layout.colours)
-    for level, points in _levels(table, keys):
+    for level, points in levels(table, keys):
         row, column, hue = (
             tuple(level[keys.index(name)] for name in part)
             for part in (layout.rows, layout.columns, layout.colours)

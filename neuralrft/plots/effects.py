@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from neuralrft.errors import InputError, unknown
-from neuralrft.plots.comparison import _layout, _levels
+from neuralrft.plots.layout import arrange, levels
 from neuralrft.plots.style import axis_label, canvas, colours, describe, literal, tidy
 
 if TYPE_CHECKING:
@@ -27,21 +27,21 @@ def plot_effects(effects: Effects, measure: str, figure: Figure | None) -> Figur
         raise unknown("measure", measure, _MEASURES)
     label, dashed, meaning = _MEASURES[measure]
     table = effects.table
-    layout = _layout(effects.model, table[list(effects.columns)])
+    layout = arrange(effects.model, table[list(effects.columns)])
     if layout is None:
         raise InputError("these conditions form no curves, or too many; run fewer, or use .table")
     rows, columns = (
-        [level for level, _ in _levels(table, part)] for part in (layout.rows, layout.columns)
+        [level for level, _ in levels(table, part)] for part in (layout.rows, layout.columns)
     )
-    hues = sorted(level for level, _ in _levels(table, layout.colours))
+    hues = sorted(level for level, _ in levels(table, layout.colours))
     palette = dict(zip(hues, colours(len(hues)), strict=True))
 
     figure = canvas(figure, max(7, 1 + 2.7 * len(columns)), 1.6 + 2.1 * max(len(rows), 1.3))
     grid = figure.subplots(len(rows), len(columns), sharex=True, sharey=True, squeeze=False)
-    for row, strip in _levels(table, layout.rows):
-        for column, panel in _levels(strip, layout.columns):
+    for row, strip in levels(table, layout.rows):
+        for column, panel in levels(strip, layout.columns):
             axes = grid[rows.index(row), columns.index(column)]
-            for hue, curve in _levels(panel.sort_values(layout.x), layout.colours):
+            for hue, curve in levels(panel.sort_values(layout.x), layout.colours):
                 x, colour = curve[layout.x], palette[hue]
                 axes.plot(x, curve[f"{measure}_deg"], "o-", ms=3, lw=1.2, color=colour)
                 if dashed in curve:

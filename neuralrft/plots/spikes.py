@@ -58,7 +58,7 @@ def plot_time_course(spikes: Spikes, figure: Figure | None = None) -> Figure:
     for trial, var, colour in zip(shown, believed, colours(len(shown)), strict=True):
         own = course.loc[trial]
         errors.plot(own.time_ms, own.error_deg, color=colour, lw=1)
-        sd = np.sqrt((own.filter(like="output_sd_") ** 2).mean(axis=1, skipna=False))
+        sd = np.sqrt(own.filter(like="output_var").mean(axis=1, skipna=False))
         doubts.plot(own.time_ms, sd, color=colour, lw=1)
         doubts.axhline(np.sqrt(var), color=colour, lw=0.7, ls="--")
     unit = literal(run.model.circuit.last.unit.replace("deg", "°"))

@@ -138,15 +138,23 @@ def test_silent_populations_give_nan_and_a_warning_and_leave_the_rest_exact():
     assert result.observer_coverage[95] == pytest.approx(0.95, abs=0.01)
 
 
-def test_optimal_labels_agree_with_the_general_solver_when_gaze_cues_fall_silent():
+def test_optimal_labels_agree_with_least_squares_when_gaze_cues_fall_silent():
     model = nr.load_model("gaze")
     network = nr.build_network(model, SPARSE)
     with pytest.warns(UserWarning):
         data = nr.dataset(model, trials=2000, network=network)
     decoded = decode_inputs(model.circuit, network, data["counts"].values)
-    belief = propagate(model.optimal_circuit, decoded)["output"]
-    assert not belief.present.all()
-    expected = np.where(belief.present, belief.mean, np.nan).T
+    signals = model.circuit.signals
+    design = np.array([[s.measures.get(u, 0) for u in ("target", "hand", "gaze")] for s in signals])
+    means = np.array([decoded[s.name].mean for s in signals]).T
+    var = np.array(
+        [np.where(decoded[s.name].present, decoded[s.name].var, np.inf) for s in signals]
+    )
+    whitened = design / np.sqrt(var.T)[..., None]
+    shares = np.array([1, -1, 0]) @ np.linalg.pinv(whitened)
+    determined = np.isclose((shares[..., None] * whitened).sum(axis=2), [1, -1, 0]).all(axis=2)
+    assert not determined.all()
+    expected = np.where(determined, (shares * means / np.sqrt(var.T)).sum(axis=2), np.nan)
     np.testing.assert_allclose(data["optimal_mean"], expected, atol=1e-3)
 
 

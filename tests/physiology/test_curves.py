@@ -89,8 +89,8 @@ def test_decoding_the_last_node_gives_the_output():
     network = neuralrft.build_network("transform")
     trials = neuralrft.simulate("transform", network=network, trials=5, record="output")
     decoded = neuralrft.decode(trials, network, "output")
-    np.testing.assert_allclose(decoded["mean"], trials.output_mean)
-    np.testing.assert_allclose(decoded["cov"], trials.output_cov)
+    np.testing.assert_allclose(decoded["mean"][:, 0], trials.output_mean)
+    np.testing.assert_allclose(decoded["cov"][:, 0, 0], trials.output_var)
     with pytest.raises(InputError, match="record='gaze'"):
         neuralrft.decode(trials, network, "gaze")
     with pytest.raises(InputError, match="other parameters or settings"):

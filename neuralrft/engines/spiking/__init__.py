@@ -14,8 +14,8 @@ from neuralrft.engines.spiking.brian import warn_if_slow
 from neuralrft.engines.spiking.simulator import Simulator
 from neuralrft.network.layers import TONIC, Network
 
-# A batch is large enough to hide Brian2's cost for each step, and stays within a few hundred MB.
-_BATCH_NEURONS, _BATCH_SYNAPSES = 150_000, 3_000_000
+# A batch is large enough to hide Brian2's cost for each step, and its synapses stay in the cache.
+_BATCH_NEURONS, _BATCH_SYNAPSES = 150_000, 800_000
 # A call of Brian2 is long enough to hide its set-up, and holds a bounded number of input spikes.
 _CALL_NEURON_STEPS, _CALL_SPIKES = 2 * 10**9, 6_000_000
 
