@@ -107,7 +107,7 @@ def compare(
     >>> compare("transform").passed
     True
     """
-    model = load_model(model, **(parameters or {}))
+    model = load_model(model, parameters)
     if engine == "analytic":
         raise InputError("compare needs a network: choose the population or spiking engine")
     if trials is not None and trials < FEWEST_TRIALS:

@@ -80,7 +80,7 @@ def lesion_effects(
     >>> round(float(table[table.conflict_deg == 3].change_deg.mean()))
     2
     """
-    model = load_model(model, **(parameters or {}))
+    model = load_model(model, parameters)
     damaged = network_for(model, lesioned)
     before = _errors(model, damaged.settings, engine, conditions, trials, seed, workers, scheduler)
     after = _errors(model, damaged, engine, conditions, trials, seed + 1, workers, scheduler)
@@ -109,7 +109,7 @@ def bias_effects(
     >>> bool((effects.table.change_deg < 0).all())
     True
     """
-    model = load_model(model, **(parameters or {}))
+    model = load_model(model, parameters)
     if not biases:
         known = [name for name, _ in model.parameters if "bias" in name] or ["(it has none)"]
         raise InputError(f"give at least one bias of {model.name}: {', '.join(known)}")

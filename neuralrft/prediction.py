@@ -30,7 +30,7 @@ def predict(
     >>> round(float(table.sd_error_deg[0]), 6)
     2.0
     """
-    model = load_model(model, **(parameters or {}))
+    model = load_model(model, parameters)
     path = None if out is None else claim(out, overwrite, (".csv",))
     cells = read_conditions(model, conditions)
     beliefs = model.beliefs(cells)

@@ -139,7 +139,7 @@ def spikes(
     `which` gives rows of ``simulate(engine="spiking")`` with the same arguments, or is ``"all"``.
     Only those trials are run, and they are the very same trials.
     """
-    model = load_model(model, **(parameters or {}))
+    model = load_model(model, parameters)
     if out is not None:
         _claim(out, overwrite)
     run = plan_run(model, "spiking", conditions, network, trials, seed, layers)
@@ -180,7 +180,7 @@ def brian2_network(
     The result has `network`, a plain ``brian2.Network``; `duration`, the time to run it for; and
     ``layer(name)``, a layer's neurons as a subgroup to monitor or connect.
     """
-    model = load_model(model, **(parameters or {}))
+    model = load_model(model, parameters)
     run = plan_run(model, "spiking", conditions, network, trials, seed)
     assert run.network
     chosen = _chosen(run, which)

@@ -52,7 +52,7 @@ def simulate(
     >>> simulate("integration", trials=10, record="output")["output"].dims
     ('trial', 'output_unit')
     """
-    model = load_model(model, **(parameters or {}))
+    model = load_model(model, parameters)
     path = None if out is None else claim(out, overwrite, (".csv", ".nc"))
     run = plan_run(model, engine, conditions, network, trials, seed, record)
     layers = [run.network.layers[name] for name in run.record] if run.network else []

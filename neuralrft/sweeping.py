@@ -102,7 +102,7 @@ def sweep(
     >>> sweep("transform", {"gaze_var": [1, 4]}, trials=50).table["gaze_var"].tolist()
     [1.0, 4.0]
     """
-    model = load_model(model, **(parameters or {}))
+    model = load_model(model, parameters)
     if out is not None:
         claim_folder(out, FILES, overwrite)
     points = _grid(model, vary, network)

@@ -75,7 +75,7 @@ def dataset(
     if out is not None:
         path = claim_store(out, overwrite) if to_zarr else claim(out, overwrite, SUFFIXES)
     recipe = plan_recipe(
-        load_model(model, **(parameters or {})),
+        load_model(model, parameters),
         ranges=ranges,
         absent=absent,
         conditions=conditions,

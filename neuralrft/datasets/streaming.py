@@ -116,7 +116,7 @@ def stream(
     """
     batch_size = whole_number("batch_size", batch_size, 1)
     recipe = plan_recipe(
-        load_model(model, **(parameters or {})),
+        load_model(model, parameters),
         ranges=ranges,
         absent=absent,
         conditions=conditions,

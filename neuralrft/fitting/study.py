@@ -73,7 +73,7 @@ def fit(
         seed: sets the folds and the permutations.
         out: a folder for the tables, and for the `figures`.
     """
-    model = load_model(model, **(parameters or {}))
+    model = load_model(model, parameters)
     fix, free = ([names] if isinstance(names, str) else names for names in (fix, free))
     axes = free_axes(model, parameters or (), fix, free, bounds or {})
     if folds < 0 or folds == 1 or folds > 100:

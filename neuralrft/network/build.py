@@ -31,7 +31,7 @@ def build_network(
     >>> list(build_network("transform").layers)
     ['tonic', 'retinal', 'gaze', 'output.pool', 'output.field', 'output']
     """
-    model = load_model(model, **(parameters or {}))
+    model = load_model(model, parameters)
     settings = load_settings(network)
     if any(isinstance(node, Posterior) for node in model.circuit):
         raise InputError("the OPTIMAL readout has no network; use predict or the analytic engine")

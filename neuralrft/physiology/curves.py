@@ -129,7 +129,7 @@ def tuning_curves(
     >>> bool(abs(curves.units.shift_index.median()) < 0.1)
     True
     """
-    model = load_model(model, **(parameters or {}))
+    model = load_model(model, parameters)
     if engine not in _TRIALS:
         raise unknown("network engine", engine, _TRIALS)
     trials = _TRIALS[engine] if trials is None else trials

@@ -38,7 +38,7 @@ def diagram(
 
     An input that is subtracted is dashed, and one that is scaled is marked with its factor.
     """
-    circuit = load_model(model, **(parameters or {})).circuit
+    circuit = load_model(model, parameters).circuit
     drawing = lay_out({node.name: [source.name for source in node.inputs] for node in circuit})
     labels = {name: _wrapped(name) for name in circuit.nodes}
     letters = max(len(line) for lines in labels.values() for line in lines)
