@@ -4,7 +4,7 @@ Arrays put components first and cases (conditions or trials) last.
 """
 
 from collections.abc import Mapping
-from functools import reduce
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +55,8 @@ def sense(circuit: Circuit, conditions: Conditions) -> dict[str, Belief]:
     for node in circuit.signals:
         mean, var = given(node.mean, conditions), given(node.var, conditions)
         present = given(node.present, conditions) > 0
+        if max(len(var), len(present)) > len(mean):
+            raise InputError(f"signal {node.name!r} has a one-component mean, so all else must too")
         reliability = conditions.columns.get(f"{node.name}_reliability")
         if reliability is not None:
             present = present & (reliability > 0)
@@ -96,20 +98,26 @@ def evaluate(
     return values
 
 
-def star(means: list[Array], roots: list[Array]) -> list[Array]:
-    """Cubature points (components, 1 + 2n, cases) of independent Gaussians with n axes in all.
+def star(axes: int) -> Array:
+    """Cubature points (axes, 1 + 2 axes) in SDs: the centre, a step up each axis, a step down."""
+    return STEP * np.hstack([np.zeros((axes, 1)), np.eye(axes), -np.eye(axes)])
 
-    The centre comes first, then a step up each axis, then a step down each.
-    """
-    axes = sum(len(mean) for mean in means)
-    points, first = [], 1
-    for mean, root in zip(means, roots, strict=True):
-        point = np.repeat(mean[:, None], 1 + 2 * axes, axis=1)
-        point[:, first : first + len(mean)] += STEP * root
-        point[:, first + axes : first + axes + len(mean)] -= STEP * root
-        points.append(point)
-        first += len(mean)
-    return points
+
+def transformed(node: Transform, inputs: list[Belief], points: Array) -> Array:
+    """A transform (components, points, cases) at `points`, (axes of all inputs, points), in SDs."""
+    values, first = [], 0
+    for belief in inputs:
+        own = points[first : (first := first + len(belief.mean))]
+        values.append(belief.mean[:, None] + own.T @ root(belief.cov))
+    return apply(node, values)
+
+
+@cache
+def _stencil(axes: int) -> tuple[Array, Array, Array]:
+    """The star and then a corner for each pair of axes, and where in it the two steps up are."""
+    first, second = np.add(np.triu_indices(axes, 1), 1)
+    points = star(axes)
+    return np.hstack([points, points[:, first] + points[:, second]]), first, second
 
 
 def slopes_and_bends(values: Array) -> tuple[Array, Array]:
@@ -153,11 +161,14 @@ def _transform(node: Transform, inputs: list[Belief]) -> Belief:
         mean = apply(node, means)
         cov = sum(k**2 * belief.cov for k, belief in zip(node.coefficients, inputs, strict=True))
         return Belief(mean, np.asarray(cov), np.all([belief.present for belief in inputs], axis=0))
-    values = apply(node, star(means, [root(belief.cov) for belief in inputs]))
+    points, first, second = _stencil(sum(len(mean) for mean in means))
+    values = transformed(node, inputs, points)
     present = np.concatenate([belief.present for belief in inputs]).all(axis=0)
     if not present.all():
         values = np.where(present, values, 0.0)
-    parts = np.concatenate(slopes_and_bends(values), axis=1)
+    on_axes, corners = values[:, : 1 + 2 * len(points)], values[:, 1 + 2 * len(points) :]
+    twists = (corners - values[:, first] - values[:, second] + values[:, :1]) / STEP**2
+    parts = np.concatenate([*slopes_and_bends(on_axes), twists], axis=1)
     mean = values[:, 0]
     return Belief(
         mean, np.einsum("ikn,jkn->ijn", parts, parts), np.broadcast_to(present, mean.shape)
@@ -181,7 +192,9 @@ def _posterior(node: Posterior, inputs: list[Belief]) -> Belief:
     unknowns = sorted({name for reading in (*node.readings, node.goal) for name in reading})
     design = np.array([[reading.get(name, 0.0) for name in unknowns] for reading in node.readings])
     wanted = np.array([node.goal.get(name, 0.0) for name in unknowns], dtype=float)
-    precision = np.array([b.present / np.maximum(b.var, 1e-9) for b in inputs])
+    var = np.array([belief.var for belief in inputs])
+    noiseless = 1e-9 * var.min(initial=1e100, where=var > 0)
+    precision = np.array([belief.present for belief in inputs]) / np.maximum(var, noiseless)
     information = np.tensordot(np.einsum("su,sv->uvs", design, design), precision, 1)
     floors = 1e-14 * np.einsum("uu...->u...", information)
     solved = np.multiply.outer(wanted, np.ones(precision.shape[1:]))

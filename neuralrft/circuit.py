@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,8 @@ Given = float | tuple[float, float] | Callable[[Any], Any]
 #: A linear combination of the world's unknowns, such as ``{"target": 1, "gaze": -1}``.
 Combination = Mapping[str, float]
 
+AnyNode = TypeVar("AnyNode", bound="Node")
+
 OUTPUT = "output"
 
 
@@ -34,6 +36,14 @@ class Node:
     unit: str
     inputs: tuple[Node, ...] = ()
     true: Given | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not all(isinstance(n, Node) for n in self.inputs):
+            raise InputError("a node takes its name first, and other nodes as its inputs")
+        if not self.name.isidentifier() or self.name == "tonic":
+            raise InputError(
+                f"node name {self.name!r} may hold only letters, digits and _, and cannot be tonic"
+            )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -102,8 +112,13 @@ def transform(
     if not inputs:
         raise InputError(f"transform {name!r} needs at least one input")
     return Transform(
-        name=name, unit=unit or inputs[0].unit, inputs=inputs, function=function, true=true
+        name=name, unit=unit or _unit(inputs), inputs=inputs, function=function, true=true
     )
+
+
+def _unit(inputs: tuple[Node, ...]) -> str:
+    """The first input's unit. If that is no node, the new node will say so."""
+    return getattr(inputs[0], "unit", "")
 
 
 def _weighted_sum(name: str, inputs: tuple[Node, ...], weights: tuple[float, ...]) -> Transform:
@@ -112,7 +127,17 @@ def _weighted_sum(name: str, inputs: tuple[Node, ...], weights: tuple[float, ...
             np.add, (k * v if k != 1 else v for k, v in zip(weights, values, strict=True))
         )
 
-    return replace(transform(name, function, *inputs), coefficients=weights)
+    return _alike(replace(transform(name, function, *inputs), coefficients=weights))
+
+
+def _alike(node: AnyNode) -> AnyNode:
+    """Refuse a node whose inputs are in different units."""
+    if len(units := dict.fromkeys(source.unit for source in node.inputs)) > 1:
+        raise InputError(
+            f"the inputs of {node.name!r} are in {' and '.join(units)}; convert one with scale or "
+            "transform, giving unit="
+        )
+    return node
 
 
 def add(name: str, first: Node, second: Node) -> Transform:
@@ -125,9 +150,11 @@ def subtract(name: str, first: Node, second: Node) -> Transform:
     return _weighted_sum(name, (first, second), (1.0, -1.0))
 
 
-def scale(name: str, factor: float, node: Node, *, true: Given | None = None) -> Transform:
+def scale(
+    name: str, factor: float, node: Node, *, unit: str | None = None, true: Given | None = None
+) -> Transform:
     """The transform `factor` · `node`."""
-    return replace(_weighted_sum(name, (node,), (factor,)), true=true)
+    return replace(_weighted_sum(name, (node,), (factor,)), unit=unit or node.unit, true=true)
 
 
 def integrate(name: str, *inputs: Node, true: Given | None = None) -> Integration:
@@ -137,7 +164,7 @@ def integrate(name: str, *inputs: Node, true: Given | None = None) -> Integratio
     """
     if not inputs:
         raise InputError(f"integration {name!r} needs at least one input")
-    return Integration(name=name, unit=inputs[0].unit, inputs=inputs, true=true)
+    return _alike(Integration(name=name, unit=_unit(inputs), inputs=inputs, true=true))
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,8 +184,6 @@ class Circuit:
                 return
             for source in node.inputs:
                 visit(source)
-            if not node.name.isidentifier():
-                raise InputError(f"node name {node.name!r} may hold only letters, digits and _")
             if node.name in nodes:
                 raise InputError(f"two nodes of the circuit are named {node.name!r}")
             nodes[node.name] = node

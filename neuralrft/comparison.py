@@ -60,13 +60,20 @@ class Comparison:
         if run["inner_spikes_per_trial"]:
             spikes += f" and {run['inner_spikes_per_trial']:,.0f} inner"
         verdict = "matches" if self.passed else "DOES NOT MATCH"
+        conditions = f"{run['conditions']:,} condition{'s' * (run['conditions'] > 1)}"
         lines = [
             f"{run['model']}: the {run['engine']} network {verdict} the analytic model",
-            f"{run['conditions']:,} conditions × {run['trials']:,} trials, seed {run['seed']}",
+            f"{conditions} × {run['trials']:,} trials, seed {run['seed']}",
+            *run["lesions"],
             f"{run['neurons']:,} neurons in {run['units']:,} tuned units, {spikes}",
             HEADING,
         ]
-        return "\n".join([*lines, *map(str, self.checks)])
+        raw, paired = (self.table[f"{n}_se_deg"].max() for n in ("network_mean", "paired_bias"))
+        notes = [
+            "Only the part beyond sampling error is held to the limit. Standard errors are up to",
+            f"{raw:.3f}° (raw mean) and {paired:.3f}° (paired); more trials make it stricter.",
+        ]
+        return "\n".join([*lines, *map(str, self.checks), *notes])
 
     def plot(self, figure: Figure | None = None) -> Figure:
         """The network's means and SDs, with 95% intervals, over the model's curves."""
@@ -119,7 +126,7 @@ def compare(
     beliefs = model.beliefs(run.conditions)
     analytic = moments(model, run.conditions, beliefs)
 
-    tally = _Tally(len(run.conditions), 3 + len(beliefs[OUTPUT].mean))
+    tally = _Tally(len(run.conditions), 3 + 2 * len(beliefs[OUTPUT].mean))
     spikes, peak_rate_hz = np.zeros(2), 0.0
     for part in run.map(_measure, workers, scheduler):
         # Offsets from the analytic mean keep the sums accurate, and errors near ±180° together.
@@ -129,8 +136,8 @@ def compare(
         peak_rate_hz = max(peak_rate_hz, part.peak_rate_hz)
 
     mean, var, error = tally.moments()
-    believed = beliefs[OUTPUT].var
-    axis = np.argmax(np.abs(mean[3:] / believed - 1), axis=0), np.arange(len(run.conditions))
+    (excess, believed), excess_error = np.split(mean[3:], 2), np.split(error[3:], 2)[0]
+    axis = np.argmax(np.abs(excess / believed), axis=0), np.arange(len(run.conditions))
     motor_var = model.motor_var(model.parameters)
     table = pd.DataFrame(
         {
@@ -141,13 +148,13 @@ def compare(
             "network_sd_deg": np.sqrt(var[0] + motor_var),
             "paired_bias_deg": mean[2],
             "added_variance": var[2] / var[1],
-            "uncertainty_ratio": (mean[3:] / believed)[axis],
+            "uncertainty_ratio": 1 + (excess / believed)[axis],
             "raw_bias_deg": mean[0],
             "analytic_sd_before_motor_deg": np.sqrt(analytic.var),
             "network_sd_before_motor_deg": np.sqrt(var[0]),
             "network_mean_se_deg": error[0],
             "paired_bias_se_deg": error[2],
-            "uncertainty_ratio_se": (error[3:] / believed)[axis],
+            "uncertainty_ratio_se": (excess_error / believed)[axis],
             "silent_trials": run.trials - tally.count,
         }
     )
@@ -171,7 +178,8 @@ def compare(
 
 class _Part(NamedTuple):
     rows: Array
-    # The network's error, the observer's, their difference, then the variance read on each axis.
+    # The network's error, the observer's, their difference, then on each axis the network's
+    # variance less the observer's, and on each axis the observer's.
     values: Array
     spikes: tuple[float, float]
     peak_rate_hz: float
@@ -182,7 +190,8 @@ def _measure(run: Run, trials: range) -> _Part:
     assert run.network and batch.response and batch.counts is not None
     observer = propagate(circuit, decode_inputs(circuit, run.network, batch.counts))[OUTPUT]
     paired = run.errors(observer, batch.conditions)
-    values = [batch.errors, paired, run.model.wrap(batch.errors - paired), *batch.output.var]
+    values = [batch.errors, paired, run.model.wrap(batch.errors - paired)]
+    values += [*(batch.output.var - observer.var), *observer.var]
     spikes = float(batch.counts.sum()), batch.response.inner_spikes
     return _Part(batch.rows, np.array(values), spikes, batch.response.peak_rate_hz)
 

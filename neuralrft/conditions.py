@@ -45,6 +45,9 @@ class Conditions:
             raise unknown("condition column", name, self.columns)
         return self.columns[name]
 
+    def __getitem__(self, name: str) -> Array:
+        return self.__getattr__(name)
+
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 

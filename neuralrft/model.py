@@ -5,12 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Any, Literal
 
 import numpy as np
 
-from neuralrft.beliefs import Belief, propagate, sense
-from neuralrft.circuit import OUTPUT, Array, Circuit, Combination, Node, Posterior, bare
+from neuralrft.beliefs import Belief, propagate, sense, star, transformed
+from neuralrft.circuit import (
+    OUTPUT,
+    Array,
+    Circuit,
+    Combination,
+    Integration,
+    Node,
+    Posterior,
+    Transform,
+    bare,
+)
 from neuralrft.conditions import Column, Conditions
 from neuralrft.errors import InputError
 from neuralrft.parameters import Parameters
@@ -136,7 +147,8 @@ class Model:
         design: the default table of conditions, as ``{column: values}``.
         error: ``error(output, c, p)`` is the behavioural error in degrees, before motor noise.
         circular: whether that error is a direction, to be wrapped to ±180°.
-        motor_var: ``motor_var(p)`` is the variance added to the error, in deg².
+        motor_var: ``motor_var(p)`` is the variance added to the error, in deg². By default it is
+            the parameter of that name, if there is one.
         report: ``report(output, error, c, p)`` gives further columns of a table of trials.
         explain: ``explain(beliefs)`` gives further columns of a prediction.
         check: ``check(c, p)`` refuses impossible conditions, through ``c.require``.
@@ -153,7 +165,7 @@ class Model:
     design: Mapping[str, Sequence[Any]]
     error: Callable[[Array, Conditions, Any], Array]
     circular: bool = False
-    motor_var: Callable[[Any], float] = lambda p: 0.0
+    motor_var: Callable[[Any], float] = lambda p: getattr(p, "motor_var", 0.0)
     report: Callable[[Array, Array, Conditions, Any], Mapping[str, Array]] = lambda *_: {}
     explain: Callable[[Mapping[str, Belief]], Mapping[str, Array]] = lambda _: {}
     check: Callable[[Conditions, Any], None] = lambda c, p: None
@@ -161,6 +173,13 @@ class Model:
     layout: Layout | None = None
     spiking_limits: Limits = field(default_factory=lambda: Limits.spiking(0.1, bias_sd=0.1))
     fitting: Fitting = field(default_factory=Fitting)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.parameters, Parameters):
+            raise InputError("parameters must be an instance of your Parameters class: add ()")
+        for name in ("wire", "error", "motor_var", "report", "explain", "check"):
+            if not callable(getattr(self, name)):
+                raise InputError(f"{name} must be a function; see help(neuralrft.Model)")
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, {self.parameters})"
@@ -205,15 +224,42 @@ class Model:
                     f"{name!r} is undefined at or near its inputs, as at a singular posture",
                 )
         conditions.require(output.present, "the cues that are present do not determine the output")
+        for node in self.circuit:
+            _refuse_wrapping(node, beliefs, conditions)
         return beliefs
 
     def errors(self, output: Array, conditions: Conditions) -> Array:
         """Errors in degrees, before motor noise, of outputs (components, ..., conditions)."""
         with np.errstate(all="ignore"):
-            return self.wrap(self.error(bare(output), conditions, self.parameters))
+            errors = self.error(bare(output), conditions, self.parameters)
+        if np.shape(errors) != output.shape[1:]:
+            raise InputError(
+                "error must give one number for each output; unpack two components as x, y = output"
+            )
+        return self.wrap(errors)
 
     def wrap(self, error: Array) -> Array:
         return wrap_deg(error) if self.circular else error
+
+
+def _refuse_wrapping(node: Node, beliefs: Mapping[str, Belief], conditions: Conditions) -> None:
+    """In a circuit an angle is a plain number, so one that jumps by a turn would be averaged."""
+    half_turn = {"deg": 180, "rad": np.pi}.get(node.unit)
+    if half_turn is None or not node.inputs:
+        return
+    inputs, apart = [beliefs[source.name] for source in node.inputs], []
+    if isinstance(node, Integration):
+        apart = [(a.mean - b.mean) * (a.present & b.present) for a, b in combinations(inputs, 2)]
+    elif isinstance(node, Transform) and not node.coefficients and node.name != OUTPUT:
+        # Five SDs out along each axis.
+        values = transformed(node, inputs, 3 * star(sum(len(belief.mean) for belief in inputs)))
+        apart = [(values - values[:, :1]) * beliefs[node.name].present[:, None]]
+    for gap in apart:
+        conditions.require(
+            ~(np.abs(gap) > half_turn),
+            f"angles at {node.name!r} lie over half a turn apart, as when one wraps at ±180°; "
+            "use a vector, or move the wrap away from the conditions",
+        )
 
 
 def wrap_deg(angle: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -17,7 +18,7 @@ from neuralrft.engines.streams import BLOCK
 from neuralrft.errors import InputError, unknown
 from neuralrft.model import Model
 from neuralrft.network.layers import Network
-from neuralrft.network.settings import Settings
+from neuralrft.network.settings import SPIKING_ONLY, NetworkSettings, Settings
 from neuralrft.parallel import run_tasks
 from neuralrft.tables import Table, read_conditions
 
@@ -65,6 +66,7 @@ class Run:
             "seed": self.seed,
             "parameters": self.model.parameters.model_dump(mode="json"),
             "network": self.network.settings.model_dump(mode="json") if self.network else None,
+            "lesions": list(self.network.changes) if self.network else [],
             "package_version": __version__,
         }
 
@@ -159,10 +161,20 @@ def plan_run(
     if engine == "analytic":
         if record:
             raise InputError("the analytic engine has no layers to record")
+        if not (isinstance(network, str) and network == "default") and network:
+            warnings.warn(
+                "the analytic engine has no network, so its settings are ignored", stacklevel=3
+            )
         return Run(model, cells, engine, trials, seed, None)
 
     from neuralrft.network.matching import check_workspace, network_for
 
     built = network_for(model, network)
     check_workspace(built, cells, beliefs)
+    usual = NetworkSettings()
+    changed = [n for n in SPIKING_ONLY if getattr(built.settings, n) != getattr(usual, n)]
+    if changed and engine != "spiking":
+        warnings.warn(f"only the spiking engine obeys {' and '.join(changed)}", stacklevel=3)
+    if built.settings.poisson_layers and engine == "spiking":
+        warnings.warn("only the population engine obeys poisson_layers", stacklevel=3)
     return Run(model, cells, engine, trials, seed, built, tuple(built.find(record)))

@@ -95,8 +95,8 @@ def compare(
     )
     print(result)
     print(f"Wrote {out / 'comparison.png'}, conditions.csv and summary.json")
-    if show:
-        typer.launch(str(out / "comparison.png"))
+    if show and typer.launch(str(out / "comparison.png")):
+        print("No viewer could be started; open that file yourself.")
 
 
 def spikes(

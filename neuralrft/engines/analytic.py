@@ -1,18 +1,19 @@
 """The analytic engine: sensory noise pushed through weights that are fixed within a condition."""
 
 from collections.abc import Mapping
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from neuralrft.beliefs import Belief, evaluate, root, slopes_and_bends, star
+from neuralrft.beliefs import Belief, evaluate, slopes_and_bends, star
 from neuralrft.circuit import OUTPUT, Array
 from neuralrft.conditions import Conditions
 from neuralrft.engines.streams import normal
 from neuralrft.model import Model
 
 _UNDEFINED = "sensory noise reaches values for which the model is undefined, as near a singularity"
-_QUASI_RANDOM_DRAWS = 2**14
+_PROBES = 2
 
 
 class Moments(NamedTuple):
@@ -25,34 +26,42 @@ class Moments(NamedTuple):
 
 def cubature(model: Model, conditions: Conditions, beliefs: Mapping[str, Belief]) -> Moments:
     """Moments from 2n + 1 points. They are smooth in the parameters, as an optimizer needs."""
-    names = [node.name for node in model.circuit.signals]
-    points = star([beliefs[name].mean for name in names], [root(beliefs[n].cov) for n in names])
-    errors = _errors(model, conditions, beliefs, dict(zip(names, points, strict=True)))
-    (slopes,), (bends,) = slopes_and_bends(model.wrap(errors - errors[0])[None])
+    errors = _errors(model, conditions, beliefs, _points(_axes(model, beliefs)))
+    offsets = model.wrap(errors - errors[0])
+    conditions.require(np.isfinite(offsets[:-_PROBES]), _UNDEFINED)
+    (slopes,), (bends,) = slopes_and_bends(offsets[None, :-_PROBES])
     bent = (bends**2).sum(axis=0)
     var = (slopes**2).sum(axis=0) + bent
+    # Points on the axes cannot see one noise multiply another, so a few probes lie off them.
+    probes = _points(len(slopes))[:, -_PROBES:].T
+    unseen = offsets[-_PROBES:] - probes @ slopes - probes**2 @ bends / np.sqrt(2)
+    smooth = bent + (unseen**2).mean(axis=0) <= 0.01 * var + 1e-24
     # A direction with an SD of 8° already has a variance 2% off its linear approximation.
-    rough = (bent > 0.01 * var + 1e-12) | (model.circular & (var > 8**2))
+    rough = ~smooth | (model.circular & (var > 8**2))
     return Moments(model.wrap(errors[0] + bends.sum(axis=0) / np.sqrt(2)), var, rough)
 
 
-def moments(model: Model, conditions: Conditions, beliefs: Mapping[str, Belief]) -> Moments:
-    """Cubature, replaced by fixed quasi-random draws in any condition too rough for it."""
-    result = cubature(model, conditions, beliefs)
-    rows = np.flatnonzero(result.rough)
-    if len(rows):
-        from scipy.stats import qmc
+def sampled(model: Model, conditions: Conditions, draws: int = 2**14) -> Moments:
+    """Moments from fixed quasi-random draws, a power of two: slower, but right however rough."""
+    means, variances, size = [], [], max(2**17 // draws, 1)
+    for at in range(0, len(conditions), size):
+        part = conditions.take(slice(at, at + size))
+        beliefs = model.beliefs(part)
+        errors = _errors(model, part, beliefs, _sobol(_axes(model, beliefs), draws))
+        part.require(np.isfinite(errors), _UNDEFINED)
+        centre = model.errors(beliefs[OUTPUT].mean, part)
+        offsets = model.wrap(errors - centre)
+        means.append(model.wrap(centre + offsets.mean(axis=0)))
+        variances.append(offsets.var(axis=0))
+    return Moments(np.concatenate(means), np.concatenate(variances), np.ones(len(conditions), bool))
 
-        names = [node.name for node in model.circuit.signals]
-        sizes = [len(beliefs[name].mean) for name in names]
-        sobol = qmc.MultivariateNormalQMC(np.zeros(sum(sizes)), rng=0).random(_QUASI_RANDOM_DRAWS)
-        noise = dict(zip(names, np.split(sobol.T[:, :, None], np.cumsum(sizes)[:-1]), strict=True))
-        for part in np.array_split(rows, -(-len(rows) // 8)):
-            errors = _sampled_errors(model, conditions.take(part), noise)
-            offsets = model.wrap(errors - result.mean[part])
-            result.mean[part] = model.wrap(result.mean[part] + offsets.mean(axis=0))
-            result.var[part] = offsets.var(axis=0)
-    return result
+
+def moments(model: Model, conditions: Conditions, beliefs: Mapping[str, Belief]) -> Moments:
+    """`cubature`, replaced by `sampled` in any condition that is too rough for it."""
+    mean, var, rough = cubature(model, conditions, beliefs)
+    if rough.any():
+        mean[rough], var[rough], _ = sampled(model, conditions.take(rough))
+    return Moments(mean, var, rough)
 
 
 def sample(model: Model, conditions: Conditions, seed: int, trials: range) -> Belief:
@@ -74,14 +83,34 @@ def _draws(beliefs: Mapping[str, Belief], noise: Mapping[str, Array]) -> dict[st
     }
 
 
-def _sampled_errors(model: Model, conditions: Conditions, noise: Mapping[str, Array]) -> Array:
-    beliefs = model.beliefs(conditions)
-    return _errors(model, conditions, beliefs, _draws(beliefs, noise))
+def _axes(model: Model, beliefs: Mapping[str, Belief]) -> int:
+    return sum(len(beliefs[node.name].mean) for node in model.circuit.signals)
+
+
+@cache
+def _points(axes: int) -> Array:
+    """Standard cubature points (axes, points), then the probes."""
+    sizes = np.random.default_rng(0).uniform(0.7, 1.3, (2, axes, _PROBES))
+    probes = np.where(sizes[0] > 1, sizes[1], -sizes[1])
+    return np.hstack([star(axes), probes])
+
+
+@lru_cache(maxsize=4)
+def _sobol(axes: int, draws: int) -> Array:
+    from scipy.stats import qmc
+
+    return np.asarray(qmc.MultivariateNormalQMC(np.zeros(axes), rng=0).random(draws).T)
 
 
 def _errors(
-    model: Model, conditions: Conditions, beliefs: Mapping[str, Belief], draws: Mapping[str, Array]
+    model: Model, conditions: Conditions, beliefs: Mapping[str, Belief], noise: Array
 ) -> Array:
-    errors = model.errors(evaluate(model.circuit, beliefs, draws)[OUTPUT], conditions)
-    conditions.require(np.isfinite(errors), _UNDEFINED)
-    return errors
+    """Errors (draws, conditions), given standard `noise` (axes of all signals, draws)."""
+    names = [node.name for node in model.circuit.signals]
+    ends = np.cumsum([len(beliefs[name].mean) for name in names])
+    parts = {
+        n: noise[e - len(beliefs[n].mean) : e, :, None] for n, e in zip(names, ends, strict=True)
+    }
+    return model.errors(
+        evaluate(model.circuit, beliefs, _draws(beliefs, parts))[OUTPUT], conditions
+    )

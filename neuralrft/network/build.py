@@ -15,7 +15,7 @@ from neuralrft.network.layers import TONIC, Code, Layer, Network
 from neuralrft.network.nonlinear import Channels, Field
 from neuralrft.network.settings import NetworkSettings, Settings, load_settings
 from neuralrft.network.sizing import size_layers
-from neuralrft.network.survey import Span, Survey, along, survey
+from neuralrft.network.survey import Span, Survey, along, fingerprint, survey
 from neuralrft.network.tuning import tune
 from neuralrft.network.wiring import Wiring
 
@@ -54,6 +54,8 @@ def build_network(
         codes=codes,
         workspace=surveyed.workspace,
         ranges=ranges,
+        examples=surveyed.examples.columns,
+        expected=fingerprint(model.circuit, surveyed.examples),
     )
     return replace(built, layers=size_layers(built, surveyed.beliefs))
 
@@ -116,9 +118,9 @@ class _Builder:
             ]
             if len(terms) == 2:
                 return self.wiring.sum(name, terms, span)
-            # A change of scale needs no neurons: it lies in the weights that read the code.
             ((factor, code, _),) = terms
-            return Code(code.layer, factor * code.preferred, code.mass / factor**2)
+            drive = {code.layer: np.diag(code.mass / factor**2)}
+            return self.wiring.code(name, "sum", factor * code.preferred, drive=drive)
         if isinstance(node, Integration) and node.name not in self.correlated:
             codes = [self.channel(source, direction) for source in node.inputs]
             return self.wiring.combine(name, codes, span, final=node.name == OUTPUT)

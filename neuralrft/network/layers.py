@@ -94,6 +94,8 @@ class Network:
         codes: for each node, its code along each direction (degrees from the first axis).
         workspace: the range of each condition column that the network covers.
         ranges: for each node, the lowest and highest value (2, components) that it can hold.
+        examples, expected: some conditions, and the `fingerprint` that the circuit had in them.
+        changes: the lesions that it has had, in words.
     """
 
     model: str
@@ -103,9 +105,13 @@ class Network:
     codes: Mapping[str, Mapping[float, Code]]
     workspace: Mapping[str, tuple[float, float]]
     ranges: Mapping[str, Array]
+    examples: Mapping[str, Array]
+    expected: Mapping[str, Array]
+    changes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
-        return f"Network({self.model!r}, {len(self.layers)} layers, {self.units:,} units)"
+        size = f"{len(self.layers)} layers, {self.units:,} units"
+        return f"Network({', '.join([repr(self.model), size, *self.changes])})"
 
     @property
     def units(self) -> int:

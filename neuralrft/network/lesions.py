@@ -38,7 +38,7 @@ def lesion(
         raise InputError(f"fraction must lie between 0 and 1, not {fraction}")
     if of is not None and side is None:
         raise InputError(f"of={of!r} needs a side, 'left' or 'right'")
-    rng, changed = np.random.default_rng(seed), dict(network.layers)
+    rng, changed, layers = np.random.default_rng(seed), _layers(network), _listed(layers)
     chosen = [changed[name] for name in network.find(layers)]
     at_risk = {layer.name: np.arange(layer.size) for layer in chosen}
     if side is not None:
@@ -47,7 +47,20 @@ def lesion(
         alive = changed[name].alive.copy()
         alive[rng.permutation(units)[: round(fraction * len(units))]] = 0
         changed[name] = replace(changed[name], alive=alive)
-    return replace(network, layers=changed)
+    where = f" on the {side} of {of or 'space'}" if side else ""
+    chance = f" (seed {seed})" if fraction < 1 else ""
+    change = f"silenced {100 * fraction:g}% of {', '.join(layers)}{where}{chance}"
+    return replace(network, layers=changed, changes=(*network.changes, change))
+
+
+def _layers(network: Network) -> dict[str, Layer]:
+    if not isinstance(network, Network):
+        raise InputError(f"this takes a network, from build_network, and not {network!r}")
+    return dict(network.layers)
+
+
+def _listed(layers: str | Iterable[str]) -> list[str]:
+    return [layers] if isinstance(layers, str) else list(layers)
 
 
 def _one_side(network: Network, layers: list[Layer], side: str, of: str | None) -> dict[str, Array]:
@@ -81,14 +94,15 @@ def weaken_normalization(
     """Divide some layers by `strength` · pool + (1 − `strength`) · the pool's typical activity."""
     if not 0 <= strength <= 1:
         raise InputError(f"strength must lie between 0 and 1, not {strength}")
-    changed = dict(network.layers)
+    changed, layers = _layers(network), _listed(layers)
     names = [name for name in network.find(layers) if set(changed[name].pool) - {TONIC}]
     if not names:
-        raise InputError(f"no layer of {layers!r} is divided by a pool")
+        raise InputError(f"no layer of {', '.join(layers)} is divided by a pool")
     for name in names:
         pool = changed[name].pool
         typical = sum(w.item() * network.layers[source].typical for source, w in pool.items())
         kept = {source: strength * weight for source, weight in pool.items()}
         weakened = merged(kept, single(TONIC, (1 - strength) * typical))
         changed[name] = replace(changed[name], pool=weakened)
-    return replace(network, layers=changed)
+    change = f"normalization of {', '.join(layers)} at strength {strength:g}"
+    return replace(network, layers=changed, changes=(*network.changes, change))

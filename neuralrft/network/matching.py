@@ -13,6 +13,7 @@ from neuralrft.network.build import build_network
 from neuralrft.network.layers import Network
 from neuralrft.network.settings import Settings
 from neuralrft.network.storage import load_network
+from neuralrft.network.survey import fingerprint
 
 #: A node's range must reach this many SDs past its mean in every condition of a run.
 _REACH = 4.5
@@ -32,7 +33,14 @@ def network_for(model: Model, network: Network | Settings) -> Network:
                 f"the network was built with {name} = {network.parameters[name]}, not {value}; "
                 "give the same parameters, or build it again"
             )
-    if network.codes.keys() != model.circuit.nodes.keys():
+    try:
+        now = fingerprint(model.circuit, Conditions(network.examples))
+    except InputError:
+        now = {}
+    if now.keys() != network.expected.keys() or not all(
+        now[name].shape == then.shape and np.abs(now[name] - then).max() <= 1e-3 * then[-1].max()
+        for name, then in network.expected.items()
+    ):
         raise InputError(f"the circuit of {model.name} has changed since the network was built")
     return network
 
@@ -52,6 +60,12 @@ def check_workspace(
                 f"{name}={min(low, np.floor(values.min() * 100) / 100) or values.min():g}:"
                 f"{max(high, np.ceil(values.max() * 100) / 100):g}"
             )
+    absent = [
+        name.removesuffix("_reliability")
+        for name, values in conditions.columns.items()
+        if name.endswith("_reliability") and not values.all()
+    ]
+    fix = f"allow for absent cues with --set optional={','.join(absent)}" if absent else ""
     for name, (lowest, highest) in network.ranges.items():
         belief = beliefs[name]
         reach = _REACH * np.sqrt(belief.var)
@@ -60,5 +74,5 @@ def check_workspace(
         )
         conditions.require(
             inside | ~belief.present,
-            f"{name!r} leaves the range that the network holds; widen the workspace setting",
+            f"{name!r} leaves the range that the network holds; {fix or 'widen the workspace'}",
         )

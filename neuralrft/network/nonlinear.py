@@ -5,20 +5,22 @@ gain field can read out both the function and its squared Jacobian.
 """
 
 from functools import reduce
-from itertools import pairwise
+from itertools import combinations_with_replacement, pairwise
 from math import prod
 
 import numpy as np
 
 from neuralrft.circuit import Array, Transform, apply
 from neuralrft.errors import InputError
-from neuralrft.network.layers import TONIC, Code, bump
+from neuralrft.network.layers import TONIC, Code, Weights, bump
 from neuralrft.network.survey import Span, Survey, along, marginal
 from neuralrft.network.wiring import STEADY, Wiring, centres, check_size, merged, single, total_mass
 
 #: The largest error of the spline along one axis, in SDs of the result.
-TOLERANCE = 0.004
+TOLERANCE = 0.003
 MAX_CELLS = 400
+#: A second-order term gets layers if it is anywhere more than this share of the variance.
+_CURVATURE = 0.02
 #: The codes of an input by direction: its axes, and 45° if their noise is correlated.
 Channels = dict[float, Code]
 
@@ -37,10 +39,9 @@ class Field:
         cells = [self._cells(axis, span, len(axes)) for axis, span in enumerate(spans)]
         check_size(f"{node.name}.field", prod(n + 2 for n in cells))
 
-        hills = []
+        hills, self.codes = [], [inputs[i][direction] for i, direction in axes]
         for axis, (i, direction) in enumerate(axes):
-            code = inputs[i][direction]
-            name = f"{node.name}.in{axis}"
+            name, code = f"{node.name}.in{axis}", self.codes[axis]
             hill = wiring.sharpen(name, [code], spans[axis], cells[axis], normalize=True)
             label = node.inputs[i].name + ("" if sizes[i] == 1 else ".y" if direction else ".x")
             hills.append((hill.layer, {label: hill.preferred}))
@@ -52,12 +53,13 @@ class Field:
             np.linspace(1.5 * g[0] - g[1] / 2, 1.5 * g[-1] - g[-2] / 2, 2 * len(g) + 1)
             for g in grids
         ]
-        points = np.array(np.meshgrid(*halves, indexing="ij"))
+        self.points = points = np.array(np.meshgrid(*halves, indexing="ij"))
+        self.spacings = np.array([grid[1] - grid[0] for grid in grids])
         self.values = self._function(points)
         self.slopes = []
-        for axis, grid in enumerate(grids):
+        for axis, spacing in enumerate(self.spacings):
             step = np.zeros_like(points)
-            step[axis] = 1e-5 * (grid[1] - grid[0])
+            step[axis] = 1e-5 * spacing
             self.slopes.append((self._function(points + step) - self.values) / step[axis])
 
     def channel(self, name: str, direction: float) -> Code:
@@ -72,26 +74,53 @@ class Field:
         variance = []
         for i, (channels, axes) in enumerate(zip(self.inputs, self.slices, strict=True)):
             for source, share in _shares(slopes[axes], list(channels)).items():
-                weights = np.nan_to_num(coefficients(share))
-                # Activity is never negative, so a share that can be takes two units.
-                signs = [s for s in (1, -1) if (s * weights).max() > 1e-6 * np.abs(weights).max()]
-                if signs:
-                    code = channels[source]
-                    term = self.wiring.add(
-                        f"{name}.var{i}_{source:g}",
-                        "gain field",
-                        drive={self.layer: np.outer(signs, weights)},
-                        gain=STEADY,
-                        pool=self.wiring.pool(f"{name}.var{i}_{source:g}", total_mass(code)),
-                    )
-                    variance.append({term: np.array([signs], dtype=float)})
+                variance.append(self._term(f"{name}.var{i}_{source:g}", share, [channels[source]]))
+        # Curvature adds variance too, which is worth layers only where it is large.
+        result = self.survey.beliefs[self.node.name]
+        sources = [self.survey.beliefs[source.name] for source in self.node.inputs]
+        present, total = result.present.all(axis=0), marginal(result, direction)[1]
+        means, var = (
+            np.vstack([getattr(b, k) for b in sources])[:, present] for k in ("mean", "var")
+        )
+        for i, j in combinations_with_replacement(range(len(means)), 2):
+            if np.nanmax(self._bend(means, u, i, j) * var[i] * var[j] / total) > _CURVATURE:
+                share = self._bend(self.points, u, i, j)
+                variance.append(
+                    self._term(f"{name}.bend{i}_{j}", share, [self.codes[i], self.codes[j]])
+                )
         # The divisor has a tonic floor, and the pool adds the rest. Without it, a flat function
         # or a dip in the pool's spike trace would divide by nearly nothing.
-        floor = 0.5 * marginal(self.survey.beliefs[self.node.name], direction)[1].min()
+        floor = 0.6 * total.min()
         pool = merged(
             self.wiring.pool(name, *variance, single(TONIC, -floor)), single(TONIC, floor)
         )
         return self.wiring.project(name, {self.layer: targets}, span, gain=STEADY, pool=pool)
+
+    def _term(self, name: str, share: Array, codes: list[Code]) -> Weights:
+        """Layers that read `share` from the field and divide it by the precision of each code."""
+        weights = np.nan_to_num(coefficients(share))
+        # Activity is never negative, so a share that can be takes two units.
+        signs = [s for s in (1, -1) if (s * weights).max() > 1e-6 * np.abs(weights).max()]
+        if not signs:
+            return {}
+        drive = {self.layer: np.outer(signs, weights)}
+        for step, code in enumerate(codes):
+            own = f"{name}_again" if step else name
+            pool = self.wiring.pool(own, total_mass(code))
+            self.wiring.add(own, "gain field", drive=drive, gain=STEADY, pool=pool)
+            drive = {own: np.eye(len(signs))}
+        return {own: np.array([signs], dtype=float)}
+
+    def _bend(self, points: Array, u: Array, i: int, j: int) -> Array:
+        """What multiplies the variances of axes i and j in the second-order variance along `u`."""
+        moves = (1e-3 * np.diag(self.spacings))[[i, j]].reshape(2, -1, *[1] * (points.ndim - 1))
+        corners = [
+            a * b * self._function(points + a * moves[0] + b * moves[1])
+            for a in (1, -1)
+            for b in (1, -1)
+        ]
+        second = np.tensordot(u, np.sum(corners, axis=0), 1) / (4 * moves[0].sum() * moves[1].sum())
+        return np.asarray(second**2 / (2 if i == j else 1))
 
     def _function(self, points: Array) -> Array:
         values = apply(self.node, [points[axes] for axes in self.slices])

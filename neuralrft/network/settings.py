@@ -11,6 +11,8 @@ from neuralrft.errors import InputError, unknown
 from neuralrft.files import PathLike
 from neuralrft.parameters import Parameters
 
+#: Settings that only the spiking engine obeys.
+SPIKING_ONLY = ("input_synapse_ms", "synapse_ms", "leak_ms", "refractory_ms")
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
 
 
@@ -20,6 +22,7 @@ class NetworkSettings(Parameters):
     noun: ClassVar[str] = "network setting"
 
     workspace: dict[str, tuple[float, float]] = Field(default_factory=dict)
+    optional: tuple[str, ...] = ()
     input_spikes: Annotated[float, Field(gt=0, le=1e6)] = 100.0
     weight_noise: PositiveFloat | None = 0.005
     units_per_width: Annotated[float, Field(ge=0.8, le=1000)] = 1.5
@@ -45,6 +48,11 @@ class NetworkSettings(Parameters):
     def _none_in_words(cls, value: Any) -> Any:
         # Neither TOML nor a command line has a null.
         return None if isinstance(value, str) and value.lower() == "none" else value
+
+    @field_validator("optional", mode="before")
+    @classmethod
+    def _names(cls, value: Any) -> Any:
+        return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

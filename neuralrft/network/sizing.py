@@ -16,6 +16,9 @@ from neuralrft.network.survey import discrepancy
 HEADROOM = 1.3
 #: The share of its layer's activity that one stray input spike can give any unit.
 _STRAY = 0.01
+#: A low peak is the least well sampled, so it is moved toward the layer's highest by this exponent.
+_TRUST = 0.8
+_EXTRA_SDS = 1.2
 #: A Poisson count rises this many SDs above its mean too rarely to matter.
 _POISSON_SDS = 6.5
 #: Trials on which each layer is rounded in turn: fewer in a deep network, to build it quickly.
@@ -26,6 +29,13 @@ def size_layers(network: Network, probes: Mapping[str, Belief]) -> dict[str, Lay
     """The layers with `spikes`, `copies` and `typical` filled in."""
     settings, layers = network.settings, list(network.layers.values())
     rng = np.random.default_rng(0)
+    # Extra noise takes the probes to values that real trials reach only rarely.
+    probes = {
+        name: b._replace(
+            mean=b.mean + _EXTRA_SDS * np.sqrt(b.var) * rng.standard_normal(b.mean.shape)
+        )
+        for name, b in probes.items()
+    }
     means = {
         name: mean_counts(t, probes[network.layers[name].node])
         for name, t in network.inputs.items()
@@ -33,7 +43,8 @@ def size_layers(network: Network, probes: Mapping[str, Belief]) -> dict[str, Lay
     counts = rng.poisson(np.hstack(list(means.values())))
     peak, typical, weak = _peaks(network, counts, rng)
     room = [
-        HEADROOM * peak[layer.name] + _STRAY * total
+        HEADROOM * peak[layer.name] ** _TRUST * peak[layer.name].max() ** (1 - _TRUST)
+        + _STRAY * total
         for layer, total in zip(layers, typical, strict=True)
     ]
     demand = np.array([own.sum() for own in room])

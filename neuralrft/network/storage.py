@@ -58,6 +58,7 @@ def load_network(path: PathLike) -> Network:
         )
     saved = header["network"]
     saved["settings"] = NetworkSettings(**saved["settings"])
+    saved["changes"] = tuple(saved["changes"])
     saved["workspace"] = {name: tuple(ends) for name, ends in saved["workspace"].items()}
     saved["layers"] = {
         name: Layer(**{**layer, "tuning": layer["tuning"] and Tuning(*layer["tuning"])})

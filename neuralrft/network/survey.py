@@ -55,6 +55,7 @@ class Survey:
     circuit: Circuit
     workspace: dict[str, tuple[float, float]]
     beliefs: dict[str, Belief]
+    examples: Conditions
 
     def components(self, node: str) -> int:
         return len(self.beliefs[node].mean)
@@ -77,6 +78,12 @@ class Survey:
         return np.nan_to_num(discrepancy(shift / step, self.beliefs[OUTPUT]))
 
 
+def fingerprint(circuit: Circuit, conditions: Conditions) -> dict[str, Array]:
+    """Each node's means and SDs in some conditions, by which to tell that a circuit has changed."""
+    beliefs = propagate(circuit, sense(circuit, conditions))
+    return {name: np.vstack([b.mean, np.sqrt(b.var)]) * b.present[0] for name, b in beliefs.items()}
+
+
 def survey(model: Model, settings: NetworkSettings) -> Survey:
     """Beliefs in a fixed sample of the conditions that the workspace allows."""
     columns = [*model.columns, *model.reliability_columns]
@@ -96,6 +103,10 @@ def survey(model: Model, settings: NetworkSettings) -> Survey:
             share = np.where(rng.random(PROBES) < 0.6, lattice, rng.random(PROBES))
             low, high = workspace[column.name]
             probes[column.name] = low + share * (high - low)
+    for name in settings.optional:
+        if f"{name}_reliability" not in probes:
+            raise unknown("signal", name, [node.name for node in model.circuit.signals])
+        probes[f"{name}_reliability"] *= rng.random(PROBES) > 0.25
 
     def believe(conditions: Conditions) -> dict[str, Belief]:
         return propagate(model.circuit, sense(model.circuit, conditions))
@@ -120,4 +131,4 @@ def survey(model: Model, settings: NetworkSettings) -> Survey:
                 f"{name!r} has zero variance, but a population cannot be noiseless; "
                 "give it a small variance, or use the analytic engine"
             )
-    return Survey(model.circuit, workspace, beliefs)
+    return Survey(model.circuit, workspace, beliefs, conditions.take(np.flatnonzero(usable)[:32]))

@@ -59,6 +59,12 @@ def test_other_variances_match_without_tuning(model, factor):
     assert_matches(compare(model, parameters={n: factor * defaults[n] for n in VARIANCES[model]}))
 
 
+@pytest.mark.parametrize(("name", "factor"), [("head_var", 4), ("vision_var", 0.25)])
+def test_one_variance_alone_can_change(name, factor):
+    value = factor * dict(rft.load_model("head-roll").parameters)[name]
+    assert_matches(compare("head-roll", parameters={name: value}))
+
+
 @pytest.mark.parametrize("participant", [f"S{n}" for n in range(1, 10)])
 def test_published_participants_match(participant):
     parameters = rft.read_parameters(PARTICIPANTS, participant)

@@ -38,6 +38,7 @@ share : 1 (constant)  # spikes of one neuron, for one unit of activity
 closes : second (constant)  # after this the layer is inhibited, so no spike reaches the next trial
 onset : second (shared)
 kept : 1 (shared, constant)
+ceiling : 1 (shared, constant)
 level : 1
 current : Hz
 """
@@ -48,7 +49,8 @@ ratio = heard * drive / (abs(pool) + 1e-100)
 outer = 1.5 - abs(ratio)
 inner = 0.5 - abs(ratio)
 bump = heard * (0.25 * outer * (outer + abs(outer)) - 0.75 * inner * (inner + abs(inner)))
-now = share * gain * (sharpens * bump + (1 - sharpens) * 0.5 * (ratio + abs(ratio)))
+wanted = share * gain * (sharpens * bump + (1 - sharpens) * 0.5 * (ratio + abs(ratio)))
+now = wanted * int(wanted < ceiling) + ceiling * int(wanted >= ceiling)
 current = (now - kept * level - 1e12 * int(t - onset > closes)) / dt
 level = now
 """
@@ -201,6 +203,8 @@ class Simulator:
         group.share = self._each(parts.spikes[inner] / self._copies)
         group.closes = self._each(parts.depth[inner] + parts.window - 0.5) * self._dt
         group.kept = 1 - self._loss(self._settings.synapse_ms)
+        # Dendrites saturate at twice the highest rate. Else a pause in a pool would cause a burst.
+        group.ceiling = 2 * self._settings.max_rate_hz * self._settings.synapse_ms / 1000
         group.run_regularly(_UNIT_STEP, when="groups", name="units_step")
         return group
 
