@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neuralrft.circuit import Array, Circuit, Node, Posterior, Transform, apply, given
+from neuralrft.circuit import OUTPUT, Array, Circuit, Node, Posterior, Transform, apply, given
 from neuralrft.conditions import Conditions
 from neuralrft.errors import InputError
 
@@ -84,18 +84,27 @@ def propagate(circuit: Circuit, senses: Mapping[str, Belief]) -> dict[str, Belie
     return beliefs
 
 
-def evaluate(
-    circuit: Circuit, beliefs: Mapping[str, Belief], draws: Mapping[str, Array]
-) -> dict[str, Array]:
-    """Push values of the signals, (components, draws, cases), through the fixed weights."""
-    values = dict(draws)
+def evaluate(circuit: Circuit, beliefs: Mapping[str, Belief], noise: Mapping[str, Array]) -> Array:
+    """The output (components, draws, cases) when noisy signals pass through the fixed weights.
+
+    `noise` is each signal's, in SDs, and broadcasts to (components, draws, cases).
+    """
+    # A value is dropped after its last use. Touching fresh memory would take longer than the sums.
+    last_use = {source.name: node for node in circuit for source in node.inputs}
+    values: dict[str, Array] = {}
     for node in circuit:
-        inputs = [values[source.name] for source in node.inputs]
+        belief, inputs = beliefs[node.name], [values[source.name] for source in node.inputs]
         if isinstance(node, Transform):
             values[node.name] = apply(node, inputs)
         elif inputs:
-            values[node.name] = _weigh(beliefs[node.name].weights, inputs)
-    return values
+            values[node.name] = _weigh(belief.weights, inputs)
+        else:
+            values[node.name] = np.sqrt(belief.var)[:, None] * noise[node.name]
+            values[node.name] += belief.mean[:, None]
+        for source in node.inputs:
+            if last_use[source.name] is node:
+                values.pop(source.name, None)
+    return values[OUTPUT]
 
 
 def star(axes: int) -> Array:

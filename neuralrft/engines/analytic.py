@@ -71,16 +71,9 @@ def sample(model: Model, conditions: Conditions, seed: int, trials: range) -> Be
         node.name: normal(seed, node.name, trials, len(beliefs[node.name].mean))[:, None]
         for node in model.circuit.signals
     }
-    output = evaluate(model.circuit, beliefs, _draws(beliefs, noise))[OUTPUT][:, 0]
+    output = evaluate(model.circuit, beliefs, noise)[:, 0]
     conditions.require(np.isfinite(output), _UNDEFINED)
     return beliefs[OUTPUT]._replace(mean=output)
-
-
-def _draws(beliefs: Mapping[str, Belief], noise: Mapping[str, Array]) -> dict[str, Array]:
-    return {
-        name: beliefs[name].mean[:, None] + np.sqrt(beliefs[name].var)[:, None] * z
-        for name, z in noise.items()
-    }
 
 
 def _axes(model: Model, beliefs: Mapping[str, Belief]) -> int:
@@ -111,6 +104,4 @@ def _errors(
     parts = {
         n: noise[e - len(beliefs[n].mean) : e, :, None] for n, e in zip(names, ends, strict=True)
     }
-    return model.errors(
-        evaluate(model.circuit, beliefs, _draws(beliefs, parts))[OUTPUT], conditions
-    )
+    return model.errors(evaluate(model.circuit, beliefs, parts), conditions)
