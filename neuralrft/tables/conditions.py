@@ -1,7 +1,8 @@
 """Finding a model's columns in a table, in any spelling and in the unit that a name gives."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,10 +14,16 @@ from neuralrft.errors import InputError
 from neuralrft.model import Model
 from neuralrft.tables.cells import levels, numbers
 from neuralrft.tables.sheets import Sheet, Table, read_sheet
-from neuralrft.tables.text import name_key
+from neuralrft.tables.text import as_text, name_key
 
 DEG_PER_RAD = 180 / np.pi
 _OTHER_UNITS = {"deg": {"rad": DEG_PER_RAD}, "mm": {"cm": 10.0, "m": 1000.0}}
+# Ahead of the conditions, a table with one of these lists the parameters that gave its results.
+_RESULTS = ("mean_error_deg", "sd_error_deg", "analytic_mean_deg")
+# Columns that nobody means as a condition. A table that we wrote leaves no default to fall back on.
+_HARMLESS = {
+    name_key(n) for n in (*_RESULTS, "error_deg", "participant", "trial", "Unnamed: 0", "")
+}
 
 
 class Place(NamedTuple):
@@ -36,7 +43,45 @@ def read_conditions(model: Model, table: Table | None = None) -> Conditions:
     sheet = read_sheet(model.design if table is None else table, in_any_unit(names))
     places = locate(sheet, names)
     require_columns(sheet, lacking(model, places), "add or rename columns")
-    return conditions_in(sheet, model, places)
+    conditions = conditions_in(sheet, model, places)
+    if table is not None and len(places) < len(sheet.names):
+        _check_ignored(sheet, model, places)
+    return conditions
+
+
+def _check_ignored(sheet: Sheet, model: Model, places: Mapping[str, Place]) -> None:
+    """Other columns are allowed, but must not seem to take effect when they do not."""
+    used = {place.column for place in places.values()}
+    first = 0 if set(_RESULTS).isdisjoint(sheet.names) else min(used, default=0)
+    parameters = tuple(type(model.parameters).model_fields)
+    spare = tuple(title for column, title in enumerate(sheet.names) if column not in used)
+    ignored = _ignored(sheet.source, spare, first, parameters)
+    defaults = [f"{c.name}={as_text(c.default)}" for c in model.columns if c.name not in places]
+    if ignored and defaults:
+        # Raised from one place, it is shown once however often a command reads the table.
+        warnings.warn(
+            f"{sheet.source}: ignored {ignored} and assumed {', '.join(defaults)}; "
+            "rename any column that is meant as one of those",
+            stacklevel=1,
+        )
+
+
+@lru_cache(maxsize=64)
+def _ignored(source: str, spare: tuple[str, ...], first: int, parameters: tuple[str, ...]) -> str:
+    """The `spare` columns that deserve a mention. From `first` on, none may be a parameter."""
+    keys = {name_key(form): name for form, (name, _) in in_any_unit(parameters).items()}
+    for title in spare[first:]:
+        if name := keys.get(name_key(title)):
+            raise InputError(
+                f"{source}: column {title!r} is a parameter, which is the same in every condition; "
+                f"delete it and use --set {name}=VALUE (parameters= in Python), or sweep it"
+            )
+    titles = [title for title in spare if name_key(title) not in _HARMLESS | keys.keys()]
+    return _quoted(titles)
+
+
+def _quoted(titles: Sequence[str]) -> str:
+    return ", ".join(repr(title[:30]) for title in titles[:25]) + ", ..." * (len(titles) > 25)
 
 
 def condition_names(model: Model) -> tuple[str, ...]:
@@ -49,10 +94,9 @@ def lacking(model: Model, places: Mapping[str, Place]) -> list[str]:
 
 def require_columns(sheet: Sheet, missing: Sequence[str], fix: str) -> None:
     if missing:
-        found = ", ".join(repr(name[:30]) for name in sheet.names[:25])
         raise InputError(
             f"{sheet.source} lacks the column{'s' * (len(missing) > 1)} {', '.join(missing)}; "
-            f"{fix}. It has {found}{', ...' * (len(sheet.names) > 25)}"
+            f"{fix}. It has {_quoted(sheet.names)}"
         )
 
 
@@ -96,14 +140,23 @@ def _refuse_misspelt(source: str, spare: tuple[str, ...], absent: tuple[str, ...
     """A default must not quietly replace a column that the user meant to give."""
     keys = {name_key(name): name for name in absent}
     keys |= {name_key(n.rpartition("_")[0]): n for n in absent if n.endswith(("_mm", "_deg"))}
+    cues = [name for name in absent if name.endswith("_reliability")]
     for title in spare:
         key = name_key(title)
-        near = get_close_matches(key, keys, 1, 0.5 if key.endswith("reliability") else 0.82)
-        if near:
-            raise InputError(
-                f"{source}: column {title!r} looks like {keys[near[0]]}; give it that name, "
-                "or an unrelated one if it means something else"
-            )
+        near = get_close_matches(key, keys, len(absent) + 1, 0.82)
+        scores = [SequenceMatcher(None, other, key).ratio() for other in near]
+        best = sorted({keys[k] for k, s in zip(near, scores, strict=True) if s == scores[0]})
+        if cues and any(name.endswith("reliability") for name in (key, *best)):
+            # Their shared ending would make any of them look close.
+            problem = f"is no signal's reliability; name it one of {', '.join(cues)}"
+        elif best:
+            problem = f"looks like {' or '.join(best)}; rename it so"
+        else:
+            continue
+        raise InputError(
+            f"{source}: column {title!r} {problem}, "
+            "or give it an unrelated name if it means something else"
+        )
 
 
 def conditions_in(sheet: Sheet, model: Model, places: Mapping[str, Place]) -> Conditions:

@@ -1,5 +1,6 @@
 """Parameter values from the output of `fit`, a table with one row a participant, or TOML."""
 
+import json
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,9 +23,11 @@ _COLUMNS = ("participant", "parameter", "estimate", "choice", "status")
 def read_parameters(path: PathLike, participant: str | None = None) -> dict[str, Any]:
     """One participant's parameter values, who need not be named if the file has only one.
 
-    `path` is the ``parameters.csv`` of a fit, a table with one column a parameter, or TOML, in
-    which a section ``[name]`` holds what is particular to one participant.
+    `path` is the folder of a fit or its ``parameters.csv``, a table with one column a parameter,
+    or TOML, in which a section ``[name]`` holds what is particular to one participant.
     """
+    if Path(path).expanduser().is_dir():
+        path = Path(path) / "parameters.csv"
     if Path(path).suffix.lower() == ".toml":
         return _from_toml(Path(path).expanduser(), participant)
     sheet = read_sheet(path, _COLUMNS)
@@ -33,7 +36,7 @@ def read_parameters(path: PathLike, participant: str | None = None) -> dict[str,
         people = texts(sheet, at["participant"])
         sheet = sheet.take(people == choose_participant(sheet.source, people.tolist(), participant))
     elif participant is not None:
-        raise InputError(f"{sheet.source} has no participant column; leave out --participant")
+        raise InputError(f"{sheet.source} has no participant column; name no participant")
     if "parameter" in at and "estimate" in at:
         return _from_long(sheet, at)
     if len(sheet.rows) > 1:
@@ -52,8 +55,22 @@ def _from_long(sheet: Sheet, at: dict[str, int]) -> dict[str, Any]:
         cell = {title: as_text(row.cells[column][0]) for title, column in at.items()}
         if cell.get("status") != DERIVED:
             row.require(np.array([name not in values]), at["parameter"], "is repeated; keep one")
-            values[name] = cell.get("choice") or _value(row, at["estimate"])
+            choice = cell.get("choice")
+            values[name] = _from_choice(choice) if choice else _value(row, at["estimate"])
     return values
+
+
+def as_choice(value: Any) -> str:
+    """A value that is no number, as the `choice` column holds it: a plain word, or else JSON."""
+    plain = isinstance(value, str) and value and _from_choice(as_text(value)) == value
+    return str(value) if plain else json.dumps(value)
+
+
+def _from_choice(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError:
+        return text
 
 
 def _value(row: Sheet, column: int) -> float | str:
@@ -73,7 +90,7 @@ def _from_toml(path: Path, participant: str | None) -> dict[str, Any]:
     if sections:
         return found | sections[choose_participant(str(path), list(sections), participant)]
     if participant is not None:
-        raise InputError(f"{path} has no section for a participant; leave out --participant")
+        raise InputError(f"{path} has no section for a participant; name no participant")
     return found
 
 
@@ -81,7 +98,10 @@ def choose_participant(source: str, people: Sequence[str], participant: str | No
     names = list(dict.fromkeys(people))
     if participant is None:
         if len(names) > 1:
-            raise InputError(f"{source} holds {', '.join(names)}; choose one with --participant")
+            raise InputError(
+                f"{source} holds {', '.join(names)}; choose one with --participant, "
+                f"or in Python participant={names[0]!r}"
+            )
         return names[0]
     if as_text(participant) not in names:
         raise unknown(f"participant in {source}:", participant, names)

@@ -28,6 +28,7 @@ from neuralrft.tables.text import name_key, word_key
 
 _ERRORS = StandIn(("error_deg",), lambda error, c, p: error, "")
 _PARTICIPANT = ("participant", "participant_id", "subject", "subject_id", "subj")
+_RENAMING = "--column OURS=YOURS (columns= in Python)"
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,7 @@ def _read(
     if response is None:
         others = ", or ".join(" with ".join(r.columns) for r in responses[1:])
         missing.append(f"error_deg (or {others})" if others else "error_deg")
-    require_columns(sheet, missing, "name any that you have with --column OURS=YOURS")
+    require_columns(sheet, missing, f"name any that you have with {_RENAMING}")
     assert response is not None
 
     sheet, values, notes = _responses(sheet, [places[n] for n in response.columns])
@@ -156,7 +157,7 @@ def _read(
     if response is not _ERRORS:
         notes.append(f"Errors come from {' and '.join(response.columns)}: {response.meaning}.")
         if counterclockwise or np.median(np.abs(error)) > 45:
-            problem = "--counterclockwise is for errors" if counterclockwise else "most miss by 45°"
+            problem = "counterclockwise is for errors" if counterclockwise else "most miss by 45°"
             raise InputError(f"{sheet.source}: {problem}; the table must give {response.meaning}")
 
     people = np.full(len(error), name)
@@ -164,7 +165,7 @@ def _read(
         people = texts(sheet, who.column)
         sheet.require(people != "", who.column, "names no participant; fill in every row")
     else:
-        notes.append("A table with no participant column is one participant (see --column).")
+        notes.append(f"A table with no participant column is one participant; see {_RENAMING}.")
     assumed = [column.name for column in model.columns if column.name not in places]
     return Trials(
         people, conditions, -error if counterclockwise else error, baseline, notes, assumed
@@ -178,12 +179,12 @@ def _renamed(
     chosen: dict[int, str] = {}
     for ours, theirs in columns.items():
         if ours not in known:
-            raise unknown("column (--column takes OURS=YOURS)", ours, known)
+            raise unknown("column of ours (ours comes first, then yours)", ours, known)
         place = locate(sheet, [theirs]).get(theirs)
         if place is None or place.factor != 1:
             raise unknown(f"column in {sheet.source}:", theirs, sheet.names)
         if chosen.setdefault(place.column, ours) != ours:
-            raise InputError(f"--column gives {theirs!r} two meanings")
+            raise InputError(f"the column {theirs!r} is given two meanings")
     taken = {known[ours][0] for ours in columns}
     hidden = {name_key(form) for form, (name, _) in known.items() if name in taken}
     names = [chosen.get(i, "" if name_key(n) in hidden else n) for i, n in enumerate(sheet.names)]
@@ -221,5 +222,5 @@ def _refuse_radians(sheet: Sheet, conditions: Conditions, places: Mapping[str, P
         if in_degrees and np.abs(values).max() < 2 * np.pi + 0.01 and np.any(values % 0.5):
             raise InputError(
                 f"{sheet.source}: {name} seems to be in radians too; "
-                f"say so with --column {name.removesuffix('deg')}rad=YOURS"
+                f"say so with --column {name.removesuffix('deg')}rad=YOURS (columns= in Python)"
             )

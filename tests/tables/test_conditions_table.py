@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,6 +46,7 @@ def assert_clean(table):
         ),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*ignored 'RT, ms'")
 def test_files_as_people_save_them(tmp_path, text, encoding):
     assert_clean(saved(tmp_path, text, encoding=encoding))
 
@@ -101,7 +104,11 @@ def test_refusals_name_the_file_and_the_cause(tmp_path, text, message):
     [
         ({"hand_x": 5}, "looks like hand_x_mm"),
         ({"curser_shift_x_mm": 5}, "looks like cursor_shift_x_mm"),
-        ({"seen_hnd_reliability": 2}, "looks like seen_hand_reliability"),
+        ({"seen_hnd_reliability": 2}, "one of .*seen_hand_reliability"),
+        ({"vision_reliability": 2}, "one of .*seen_target_reliability.*seen_hand_reliability"),
+        ({"cursor shift (mm)": 2}, "looks like cursor_shift_x_mm or cursor_shift_y_mm"),
+        ({"Gaze var": [10, 1000]}, "is a parameter.*--set gaze_var=VALUE"),
+        ({"mean_error_deg": 0, "gaze_var": 10}, "is a parameter"),
         ({"seen_hand_reliability": [1, -1]}, "row 2.*negative"),
         ({"gaze_deg": [1, np.nan]}, "row 2.*not a finite number"),
         ({"gaze_deg": [1, 2, 3]}, "one value or a list of 3"),
@@ -122,3 +129,25 @@ def test_unreadable_files(tmp_path, monkeypatch):
     monkeypatch.setattr(sheets, "MEMORY_LIMIT_GB", 1e-7)
     with pytest.raises(nr.InputError, match="GB of memory and the limit is 1e-07 GB"):
         read_conditions(GAZE, saved(tmp_path, TEXT))
+
+
+def test_ignored_columns_and_defaults_are_listed_together():
+    with pytest.warns(UserWarning, match="ignored 'shift_mm', 'Start X .mm.' and assumed") as seen:
+        read_conditions(GAZE, CLEAN | {"shift_mm": 20, "Start X (mm)": 80, "hand_y_mm": 200})
+    (warning,) = seen
+    assert "hand_x_mm=0, cursor_shift_x_mm=0, cursor_shift_y_mm=0;" in str(warning.message)
+
+
+@pytest.mark.filterwarnings("error")
+def test_our_own_tables_and_complete_ones_are_read_quietly(tmp_path):
+    options = {"conditions": CLEAN, "trials": 5}
+    nr.sweep("integration", {"vision_var": [1, 2]}, trials=5, out=tmp_path)
+    assert len(read_conditions(nr.load_model("integration"), tmp_path / "conditions.csv")) > 2
+    predicted = nr.predict(GAZE, conditions=CLEAN)
+    assert_clean(predicted)
+    assert_clean(predicted.assign(note="pilot"))
+    assert len(read_conditions(GAZE, nr.simulate(GAZE, engine="analytic", **options))) == 10
+    for path in (Path(__file__).parents[1] / "reference").glob("*.csv"):
+        if "participants" not in path.name:
+            model = nr.load_model("gaze" if "gaze" in path.name else "head-roll")
+            assert len(read_conditions(model, path)) > 100
