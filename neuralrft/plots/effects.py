@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from neuralrft.errors import InputError, unknown
 from neuralrft.plots.layout import arrange, levels
-from neuralrft.plots.style import axis_label, canvas, colours, describe, literal, tidy
+from neuralrft.plots.style import axis_label, canvas, colours, describe, legend_below, literal, tidy
 
 if TYPE_CHECKING:
     from neuralrft.effects import Effects
@@ -59,8 +59,7 @@ def plot_effects(effects: Effects, measure: str, figure: Figure | None) -> Figur
     handles = [Line2D([], [], color=colour, lw=4, label=key) for key, colour in keys.items()]
     if dashed in table:
         handles.append(Line2D([], [], color="0.3", ls="--", label=meaning))
-    if handles:
-        figure.legend(handles=handles, loc="outside lower center", ncols=4, frameon=False)
+    legend_below(figure, handles)
     silent = table.silent_share.mean()
     note = f"; no output on {silent:.1%} of trials" if silent else ""
     figure.suptitle(f"{literal(effects.title)} (simulated){note}", fontsize=11)

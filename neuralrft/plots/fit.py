@@ -8,17 +8,25 @@ import numpy as np
 import pandas as pd
 from matplotlib import font_manager
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from scipy import stats
 
 from neuralrft.fitting.checks import residuals, sd_interval
 from neuralrft.model import Layout, Model
-from neuralrft.plots.style import COLOURS, axis_label, canvas, colours, describe, literal, tidy
+from neuralrft.plots.layout import (
+    MAX_COLUMNS,
+    MAX_CURVES,
+    MAX_ROWS,
+    MEASURES,
+    Panels,
+    arrange,
+    levels,
+)
+from neuralrft.plots.style import COLOURS, canvas, colours, literal, tidy
 
 if TYPE_CHECKING:
     from neuralrft.fitting.result import Fit
 
-_MOST_POINTS, _MOST_CURVES, _MOST_ROWS, _MOST_COLUMNS = 24, 7, 4, 6
+_MOST_POINTS = 24
 _SD_BINS = 8
 
 
@@ -27,46 +35,51 @@ def plot_fit(result: Fit, participant: str | None, figure: Figure | None) -> Fig
     if participant is not None:
         table, people = table[table.participant == participant], [participant]
     model = result.fitted[people[0]]
-    layout = _layout(model, table)
-    points = _points(table, layout)
-    rows, columns, hues = (
-        sorted(_levels(points, part)) for part in (layout.rows, layout.columns, layout.colours)
-    )
-    figure = canvas(figure, max(7.5, 1 + 2.6 * len(columns)), 2.2 + 2.1 * max(len(rows), 1.3))
-    grid = figure.subplots(len(rows), len(columns), sharex=True, sharey=True, squeeze=False)
-    palette = dict(zip(hues, colours(len(hues)), strict=True))
-    keys = [*layout.rows, *layout.columns, *layout.colours]
-    for _, curve in points.groupby(keys) if keys else [((), points)]:
-        (row,), (column,), (hue,) = (
-            _levels(curve, part) for part in (layout.rows, layout.columns, layout.colours)
-        )
-        axes, colour = grid[rows.index(row), columns.index(column)], palette[hue]
-        x = [literal(v) if isinstance(v, str) else v for v in curve[layout.x]]
-        axes.plot(x, curve["_model"], color=colour, lw=1.2, marker="_" if len(x) == 1 else "")
-        axes.errorbar(x, curve["_data"], curve["_bar"], fmt="o", ms=3, elinewidth=0.9, color=colour)
-    for (i, j), axes in np.ndenumerate(grid):
-        tidy(axes)
-        axes.axhline(0, color="0.85", lw=0.8, zorder=0)
-        if i == 0:
-            axes.set_title(describe(layout.columns, columns[j]), fontsize=9)
-        if j == 0:
-            axes.set_ylabel(f"{describe(layout.rows, rows[i])}\nMean error (°)".strip())
-        if i == len(rows) - 1:
-            axes.set_xlabel(axis_label(layout.x))
-    handles = [
-        Line2D([], [], color=palette[hue], lw=4, label=describe(layout.colours, hue))
-        for hue in hues
-        if hue
-    ]
-    if handles:
-        figure.legend(handles=handles, loc="outside lower center", ncols=4, frameon=False)
+    cells = table.iloc[:, 1 : table.columns.get_loc("trials")]
+    varied = [name for name in cells if cells[name].nunique() > 1]
+    layout = arrange(model, cells) or _averaged(model, cells, varied)
+    centred = model.fitting.centre_within is not None
+    measures = ["mean"] if centred else list(MEASURES)
+    if layout:
+        shown = [*layout.rows, *layout.columns, *layout.colours]
+        points = _points(table, [*(table[name] for name in shown), _binned(table[layout.x])])
+        panels = Panels(figure, points, layout, measures)
+        for curve, colour, where in panels.curves():
+            x = [literal(v) if isinstance(v, str) else v for v in curve[layout.x]]
+            for measure, axes in where.items():
+                mark = "_" if len(x) == 1 else ""
+                axes.plot(x, curve[f"_model_{measure}"], color=colour, lw=1.2, marker=mark)
+                _data(axes, x, curve, measure, colour)
+        figure, hidden = panels.finish(), [n for n in varied if n not in (layout.x, *shown)]
+    else:
+        figure, hidden = _against_model(figure, table, measures), []
     who = f"participant {_name(people[0])}" if len(people) == 1 else f"{len(people)} participants"
-    centred = "" if model.fitting.centre_within is None else ", less each trial type's offset"
+    offset = ", less each trial type's offset" * centred
+    pooled = f"\nAveraged over {literal(', '.join(hidden))}" * bool(hidden)
     figure.suptitle(
         f"{literal(result.name)} fitted to {who}\n"
-        f"Lines: model. Points: data{centred}, with 95% intervals",
+        f"Lines: model. Points: data{offset}, with 95% intervals{pooled}",
         fontsize=11,
     )
+    return figure
+
+
+def _data(axes: Any, x: Any, points: pd.DataFrame, measure: str, colour: Any) -> None:
+    y, low, high = (points[f"_{part}_{measure}"] for part in ("data", "low", "high"))
+    axes.errorbar(x, y, [y - low, high - y], fmt="o", ms=3, elinewidth=0.9, color=colour)
+
+
+def _against_model(figure: Figure | None, table: pd.DataFrame, measures: list[str]) -> Figure:
+    """For conditions that form no curves. Only those with a similar prediction are pooled."""
+    figure = canvas(figure, 9, 4.8)
+    (row,) = figure.subplots(1, len(measures), squeeze=False)
+    for axes, measure in zip(row, measures, strict=True):
+        points = _points(table, [_binned(table[f"model_{measure}_deg"].round(6))])
+        x, label = points[f"_model_{measure}"], MEASURES[measure]
+        axes.axline((x.mean(), x.mean()), slope=1, color="0.3", lw=1)
+        _data(axes, x, points, measure, COLOURS[0])
+        axes.set(xlabel=f"{label}, model", ylabel=f"{label}, data")
+        tidy(axes)
     return figure
 
 
@@ -77,43 +90,60 @@ def _name(name: str) -> str:
     return literal(text if len(text) <= 24 else f"{text[:11]}…{text[-12:]}")
 
 
-def _levels(table: pd.DataFrame, columns: tuple[str, ...]) -> set[tuple[Any, ...]]:
-    return set(zip(*(table[name] for name in columns), strict=True)) or {()}
+def _averaged(model: Model, cells: pd.DataFrame, varied: list[str]) -> Layout | None:
+    """Where `arrange` finds no layout: the model's own, less any part with too many levels.
 
-
-def _layout(model: Model, table: pd.DataFrame) -> Layout:
-    """The model's layout, less any part with too many levels; those are averaged over."""
-    names = [column.name for column in sorted(model.columns, key=lambda c: bool(c.levels))]
-    varied = [name for name in names if table[name].nunique() > 1] or names[:1]
-    own = model.layout or Layout(varied[0], colours=tuple(varied[1:]))
-    x = own.x if own.x in varied else varied[0]
+    A model that has none is never averaged, since opposite effects might cancel.
+    """
+    x, *rest = varied or list(cells)[:1]
+    own = model.layout or Layout(x, colours=tuple(rest))
+    x = own.x if own.x in varied else x
     parts = []
-    sizes = (own.colours, _MOST_CURVES), (own.rows, _MOST_ROWS), (own.columns, _MOST_COLUMNS)
-    for part, most in sizes:
+    for part, most in (own.colours, MAX_CURVES), (own.rows, MAX_ROWS), (own.columns, MAX_COLUMNS):
         kept = tuple(name for name in part if name in varied and name != x)
-        parts.append(kept if len(_levels(table, kept)) <= most else ())
+        if len(levels(cells, kept)) > most:
+            if model.layout is None:
+                return None
+            kept = ()
+        parts.append(kept)
     return Layout(x, *parts)
 
 
-def _points(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """Data and model averaged over the same trials, for each point of the figure."""
-    x = table[layout.x]
-    if x.dtype.kind == "f" and x.nunique() > _MOST_POINTS:
-        x = x.groupby(pd.qcut(x, _MOST_POINTS // 2, duplicates="drop"), observed=True).transform(
-            "mean"
-        )
-    sums = pd.DataFrame(
-        {
-            "_data": table.data_mean_deg - table.offset_deg,
-            "_model": table.model_mean_deg,
-            "_bar": table.data_sd_deg.fillna(residuals(table)) ** 2,
-            "_n": 1,
-        }
-    ).mul(table.trials, axis=0)
-    keys = [table[name] for name in (*layout.rows, *layout.columns, *layout.colours)]
-    sums = sums.groupby([*keys, x]).sum()
-    sums["_bar"] = stats.t.ppf(0.975, sums["_n"] - 1) * np.sqrt(sums["_bar"])
-    return sums.div(sums["_n"], axis=0).reset_index()
+def _binned(x: pd.Series) -> pd.Series:
+    if x.dtype.kind != "f" or x.nunique() <= _MOST_POINTS:
+        return x
+    bins = pd.qcut(x, _MOST_POINTS // 2, duplicates="drop")
+    return x.groupby(bins, observed=True).transform("mean")
+
+
+def _points(table: pd.DataFrame, keys: list[pd.Series]) -> pd.DataFrame:
+    """Data and model pooled over the same trials, for each combination of `keys`."""
+    # A lone trial has no spread of its own, so its distance from the model stands in.
+    var, dof = table.data_sd_deg.fillna(residuals(table)) ** 2, (table.trials - 1).clip(lower=1)
+    parts = {
+        "n": table.trials,
+        "data": table.trials * (table.data_mean_deg - table.offset_deg),
+        "model": table.trials * table.model_mean_deg,
+        "noise": table.trials * var,
+        "dof": dof,
+        "data_var": dof * var,
+        "model_var": dof * table.model_sd_deg**2,
+    }
+    sums = pd.DataFrame(parts).groupby(keys).sum()
+    mean, var = sums.data / sums.n, sums.data_var / sums.dof
+    bar = stats.t.ppf(0.975, sums.n - 1) * np.sqrt(sums.noise) / sums.n
+    low, high = sd_interval(var, sums.dof)
+    points = {
+        "_model_mean": sums.model / sums.n,
+        "_data_mean": mean,
+        "_low_mean": mean - bar,
+        "_high_mean": mean + bar,
+        "_model_sd": np.sqrt(sums.model_var / sums.dof),
+        "_data_sd": np.sqrt(var),
+        "_low_sd": low,
+        "_high_sd": high,
+    }
+    return pd.DataFrame(points).reset_index()
 
 
 def plot_checks(result: Fit, figure: Figure | None) -> Figure:
@@ -148,11 +178,5 @@ def _binned_sds(axes: Any, table: pd.DataFrame) -> None:
     if table.empty:
         axes.text(0.05, 0.9, "No condition has two trials", transform=axes.transAxes)
         return
-    sums = pd.DataFrame({"model": table.model_sd_deg**2, "data": table.data_sd_deg**2, "dof": 1})
-    bins = np.ceil(table.model_sd_deg.rank(pct=True) * _SD_BINS)
-    sums = sums.mul(table.trials - 1, axis=0).groupby(bins).sum()
-    sd = np.sqrt(sums.data / sums.dof)
-    low, high = sd_interval(sd**2, sums.dof)
-    axes.errorbar(
-        np.sqrt(sums.model / sums.dof), sd, [sd - low, high - sd], fmt="o", color=COLOURS[0]
-    )
+    points = _points(table, [np.ceil(table.model_sd_deg.rank(pct=True) * _SD_BINS)])
+    _data(axes, points["_model_sd"], points, "sd", COLOURS[0])

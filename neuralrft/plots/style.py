@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, get_backend
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -46,15 +46,33 @@ def describe(columns: Sequence[str], values: Sequence[Any]) -> str:
     return ", ".join(words)
 
 
+class _ShownOnce(Figure):
+    """A notebook shows a cell's value, and then every open figure. So being shown closes this."""
+
+    def _repr_mimebundle_(self, **_: Any) -> None:
+        from matplotlib import pyplot
+
+        if get_backend().endswith("inline"):
+            pyplot.close(self)
+
+
 def canvas(figure: Figure | None, width: float, height: float) -> Figure:
     """`figure`, or else a new pyplot figure, at a size in inches."""
     if figure is None:
         from matplotlib import pyplot
 
-        figure = pyplot.figure()
+        figure = pyplot.figure(FigureClass=_ShownOnce)
     figure.set_size_inches(width, height)
     figure.set_layout_engine("constrained")
     return figure
+
+
+def legend_below(figure: Figure, handles: Sequence[Any]) -> None:
+    """A legend of any `handles`, in as many columns as the figure has room for."""
+    if handles:
+        widest = max(len(str(handle.get_label())) for handle in handles)
+        across = max(1, int(figure.get_figwidth() / (0.7 + 0.08 * widest)))
+        figure.legend(handles=handles, loc="outside lower center", ncols=across, frameon=False)
 
 
 def tidy(axes: Axes) -> None:
