@@ -32,14 +32,18 @@ def doubts(start: Model, fitted: Model, person: Participant, one: Individual) ->
 
     usual = cubature(start, c, start.beliefs(c))
     if np.std(person.error) < 0.1 * np.sqrt(np.mean(usual.var) + np.var(usual.mean)):
-        yield "the errors are very small for degrees; if they are radians, pass --radians"
+        yield (
+            "the errors are very small for degrees; "
+            "if they are radians, pass --radians (radians=True in Python)"
+        )
     expected, seen = (values - cells.group_mean(values) for values in (usual.mean, cells.mean))
     varied = len(seen) > 9 and min(np.ptp(expected), np.ptp(seen)) > 1e-6
     if varied and stats.pearsonr(expected, seen, alternative="less").pvalue < _RARE:
-        yield "the errors oppose the model's; if positive is to the left, pass --counterclockwise"
+        yield (
+            "the errors oppose the model's; if positive is to the left, "
+            "pass --counterclockwise (counterclockwise=True in Python)"
+        )
 
-    if cubature(fitted, c, fitted.beliefs(c)).rough.any():
-        yield "the fitted noise is so large that the fit's smooth prediction is approximate"
     dof = objective_of(fitted)(cells).size - one.models[0]["parameters"]
     repeats = np.sum(cells.n - 1)
     if dof > 0 and repeats >= len(cells.n) and cells.squares.any():

@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neuralrft.circuit import Array
+from neuralrft.engines.analytic import cubature
 from neuralrft.errors import InputError
 from neuralrft.fitting.axes import Axis
 from neuralrft.fitting.cells import Participant
 from neuralrft.fitting.intervals import End, covariance, profile
 from neuralrft.fitting.objectives import Objective, objective_of
-from neuralrft.fitting.search import Point, Surface, descend, minimize, predict_cells, used_axes
+from neuralrft.fitting.rough import Sampled, predict_cells
+from neuralrft.fitting.search import Point, Surface, descend, refined, solve, used_axes
 from neuralrft.model import Model
-from neuralrft.tables.parameters import DERIVED
+from neuralrft.tables.parameters import DERIVED, as_choice
 
 MOST_CONDITIONS = 20_000
 _WIDE = 20.0  # an interval that spans a larger factor does not pin its parameter down
@@ -35,6 +37,14 @@ class Request:
     seed: int
 
 
+class Task(NamedTuple):
+    """A participant, with the axes that their data bear on and the conditions that start rough."""
+
+    person: Participant
+    axes: Sequence[Axis]
+    drawn: Sampled | None
+
+
 class Individual(NamedTuple):
     values: dict[str, Any]
     parameters: list[Row]
@@ -44,8 +54,8 @@ class Individual(NamedTuple):
     notes: list[str]
 
 
-def prepare(model: Model, axes: Sequence[Axis], person: Participant) -> Surface:
-    """The surface over the parameters that this participant's data bear on, if the data suffice."""
+def prepare(model: Model, axes: Sequence[Axis], person: Participant) -> Task:
+    """What to fit to this participant, if the data suffice."""
     cells, objective = person.cells, objective_of(model)(person.cells)
     try:
         if len(cells.n) > MOST_CONDITIONS:
@@ -59,22 +69,21 @@ def prepare(model: Model, axes: Sequence[Axis], person: Participant) -> Surface:
             raise InputError("every error is the same, so there is nothing to fit")
     except InputError as error:
         raise InputError(f"participant {person.name!r}: {error}") from None
-    return surface
+    return Task(person, surface.axes, surface.drawn)
 
 
 def _used(model: Model, axes: Sequence[Axis], objective: Objective) -> Surface:
     surface = Surface(model, axes, objective.cells.conditions)
     # A model that is undefined where it starts says why here; later that only turns a search back.
     predict_cells(surface.model_at(surface.start), surface.conditions)
-    return Surface(model, used_axes(surface, objective), surface.conditions)
+    surface = refined(surface, objective, surface.start)
+    return Surface(model, used_axes(surface, objective), surface.conditions, surface.drawn)
 
 
-def fit_individual(request: Request, task: tuple[Participant, Sequence[Axis]]) -> Individual:
-    """`task` is a participant and the axes that `prepare` kept."""
-    person, used = task
+def fit_individual(request: Request, task: Task) -> Individual:
+    person, used, drawn = task
     model, objective = request.model, objective_of(request.model)(person.cells)
-    surface = Surface(model, used, person.cells.conditions)
-    minima = minimize(surface, objective, model.fitting.starts)
+    surface, minima = solve(Surface(model, used, person.cells.conditions, drawn), objective)
     best, directions = minima[0], _directions(surface)
     ends: dict[str, tuple[End, End]] = {}
     if request.intervals and directions:
@@ -87,8 +96,10 @@ def fit_individual(request: Request, task: tuple[Participant, Sequence[Axis]]) -
         try:
             rival = _used(fitted.with_parameters(**changes), axes, objective)
         except InputError as error:
-            raise InputError(f"the rival {label!r}: {error}; --no-rivals skips it") from None
-        solutions[label] = rival, minimize(rival, objective, model.fitting.starts)[0]
+            fix = "skip it with --no-rivals (rivals=False in Python)"
+            raise InputError(f"the rival {label!r}: {error}; {fix}") from None
+        rival, found = solve(rival, objective)
+        solutions[label] = rival, found[0]
     models = [
         {
             "model": label,
@@ -102,6 +113,10 @@ def fit_individual(request: Request, task: tuple[Participant, Sequence[Axis]]) -
     notes = [
         f"the search for {k} did not converge" for k, s in solutions.items() if not s[1].converged
     ]
+    c = surface.conditions
+    rough = cubature(fitted, c, fitted.beliefs(c)).rough
+    if (rough & ~surface.drawn.rows if surface.drawn else rough).any():
+        notes.append("the fitted noise is so large that the fit's smooth prediction is approximate")
     rows = _parameter_rows(request, surface, objective, best, ends)
     rows += _ratio_rows(best, {k: v for k, v in directions.items() if "/" in k}, ends)
     prediction = surface.predict(best.x)
@@ -138,9 +153,9 @@ def _parameter_rows(
 ) -> list[Row]:
     """A row for every parameter, so that the table alone rebuilds the fitted model."""
     rows: dict[str, Row] = {}
-    for name, value in surface.model_at(best.x).parameters:
+    for name, value in surface.model_at(best.x).parameters.model_dump(mode="json").items():
         number = isinstance(value, int | float) and not isinstance(value, bool)
-        cell = {"estimate": value} if number else {"choice": str(value)}
+        cell = {"estimate": value} if number else {"choice": as_choice(value)}
         rows[name] = {"parameter": name, **cell, "status": "fixed"}
     for axis in request.axes:
         rows[axis.name] |= {"status": "unused", "note": "has no effect in these conditions"}

@@ -127,7 +127,7 @@ def objective_of(model: Model) -> type[Objective]:
 def too_little(have: str, needed: int, parameters: int) -> InputError:
     return InputError(
         f"too little data: {have}, where {parameters} free parameters need at least {needed}; "
-        "add data, leave this participant out, or hold parameters with --fix"
+        "add data, leave this participant out, or hold parameters with --fix (fix= in Python)"
     )
 
 

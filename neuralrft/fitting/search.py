@@ -10,16 +10,17 @@ from scipy.stats import qmc
 
 from neuralrft.circuit import Array
 from neuralrft.conditions import Conditions
-from neuralrft.engines.analytic import cubature
 from neuralrft.errors import InputError
 from neuralrft.fitting.axes import Axis
-from neuralrft.fitting.objectives import Objective
+from neuralrft.fitting.objectives import Likelihood, Objective
+from neuralrft.fitting.rough import Sampled, choose_sampled, predict_cells
 from neuralrft.model import Model
 
 TOLERANCE = 1e-3  # in deviance
 _STEP = 1e-5
 _NO_EFFECT_DEG = 1e-3  # above the error of cubature, and below what any experiment can show
 _SCREENED = 4
+_MOST_ROUNDS, _SETTLED = 4, 1.0  # a fall in deviance of 1 is a step of one standard error
 _DAMPING = 0.02  # information added to every axis, which keeps steps short where nothing matters
 
 
@@ -40,8 +41,14 @@ class Pull(NamedTuple):
 class Surface:
     """A model's prediction, as a function of the positions x of its free parameters."""
 
-    def __init__(self, model: Model, axes: Sequence[Axis], conditions: Conditions) -> None:
-        self.model, self.axes, self.conditions = model, axes, conditions
+    def __init__(
+        self,
+        model: Model,
+        axes: Sequence[Axis],
+        conditions: Conditions,
+        drawn: Sampled | None = None,
+    ) -> None:
+        self.model, self.axes, self.conditions, self.drawn = model, axes, conditions, drawn
         self.low = np.array([axis.position(axis.low) for axis in axes])
         self.high = np.array([axis.position(axis.high) for axis in axes])
         self.start = np.array(
@@ -72,7 +79,7 @@ class Surface:
 
     def _predict(self, x: tuple[float, ...]) -> Array:
         try:
-            return predict_cells(self.model_at(np.array(x)), self.conditions)
+            return predict_cells(self.model_at(np.array(x)), self.conditions, self.drawn)
         except InputError:
             return np.full((2, len(self.conditions)), np.nan)
 
@@ -82,9 +89,30 @@ class Surface:
         return np.nan_to_num([(self._predict(tuple(x + s)) - centre) / s.sum() for s in steps])
 
 
-def predict_cells(model: Model, conditions: Conditions) -> Array:
-    mean, var, _ = cubature(model, conditions, model.beliefs(conditions))
-    return np.array([mean, var + model.motor_var(model.parameters)])
+def refined(surface: Surface, objective: Objective, x: Array) -> Surface:
+    """The surface with draws in place of cubature, wherever a likelihood needs them at `x`."""
+    if not isinstance(objective, Likelihood):
+        return surface
+    drawn = choose_sampled(surface.model_at(x), surface.conditions, surface.drawn)
+    if drawn is surface.drawn:
+        return surface
+    return Surface(surface.model, surface.axes, surface.conditions, drawn)
+
+
+def solve(surface: Surface, objective: Objective) -> tuple[Surface, list[Point]]:
+    """A surface that is accurate near the best fit, and its minima, best first."""
+    minima = minimize(surface, objective, surface.model.fitting.starts)
+    for _ in range(_MOST_ROUNDS):
+        finer = refined(surface, objective, minima[0].x)
+        if finer is surface:
+            break
+        surface, before = finer, objective.deviance(finer.predict(minima[0].x))
+        starts = {tuple(point.x.round(2)): point.x for point in reversed(minima)}.values()
+        defined = [x for x in starts if np.isfinite(surface.predict(x)).all()]
+        minima = sorted((descend(surface, objective, x) for x in defined), key=lambda p: p.deviance)
+        if before - minima[0].deviance < _SETTLED:
+            break
+    return surface, minima
 
 
 def used_axes(surface: Surface, objective: Objective) -> list[Axis]:

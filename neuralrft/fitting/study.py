@@ -86,7 +86,7 @@ def fit(
         model, trials, columns=columns, counterclockwise=counterclockwise, radians=radians
     )
     people = participants(model, data)
-    tasks = [(person, prepare(model, axes, person).axes) for person in people]
+    tasks = [prepare(model, axes, person) for person in people]
     label, others = _variants(model, axes)
     request = Request(model, axes, label, others if rivals else {}, intervals, folds, seed)
     found = list(
@@ -104,7 +104,7 @@ def _claim(out: PathLike, trials: Table | Sequence[Table], overwrite: bool) -> N
     folder = claim_folder(out, FILES, overwrite)
     for source in files_among(trials).values():
         if any(source.resolve() == (folder / name).resolve() for name in FILES):
-            raise InputError(f"the results would replace {source}; choose another --out")
+            raise InputError(f"the results would replace {source}; choose another folder")
 
 
 def _variants(model: Model, axes: Sequence[Axis]) -> tuple[str, dict[str, Mapping[str, Any]]]:
@@ -165,7 +165,7 @@ def _preamble(request: Request, data: Trials, people: int) -> Iterator[str]:
     if names is None:
         names = [name for name in values if name.endswith(("_mm", "_deg"))]
     if rig := {name: values[name] for name in names if name not in free}:
-        yield f"Assumed rig geometry (change with --set): {_listed(rig)}."
+        yield f"Assumed rig geometry (change with --set, or parameters= in Python): {_listed(rig)}."
     if absent := {c.name: c.default for c in model.columns if c.name in data.assumed}:
         yield f"Assumed for columns that the table lacks: {_listed(absent)}."
     yield from data.notes
