@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from neuralrft.beliefs import Belief
-from neuralrft.circuit import Array
+from neuralrft.beliefs import Belief, propagate, sense
+from neuralrft.circuit import OUTPUT, Array, true_values
+from neuralrft.conditions import Conditions
+from neuralrft.datasets.sampling import in_conflict
+from neuralrft.model import Model
 
 OPTIMAL = "optimal"
 
@@ -30,3 +33,28 @@ def labels(name: str, belief: Belief) -> dict[str, Array]:
         f"{name}_mean": stored(belief.mean, belief.present),
         f"{name}_cov": stored(belief.cov, belief.present[:, None] & belief.present),
     }
+
+
+def check_goal(model: Model, probe: Conditions) -> None:
+    """Refuse an optimal observer who misses the truth even without noise, bias or conflict."""
+    if model.optimal_circuit is None:
+        return
+    # The user's ranges may put cues in conflict on every trial, which the defaults do not.
+    defaults = {
+        c.name: np.full(len(probe), c.default) for c in model.columns if c.default is not None
+    }
+    for conditions in (probe, Conditions(probe.columns | defaults)):
+        truth = true_values(model.circuit, conditions)
+        senses = {
+            name: belief._replace(mean=np.broadcast_to(truth[name], belief.mean.shape))
+            for name, belief in sense(model.circuit, conditions).items()
+        }
+        beliefs = propagate(model.circuit, senses)
+        best = propagate(model.optimal_circuit, senses)[OUTPUT]
+        exempt = in_conflict(model.circuit, senses, truth, beliefs) | ~beliefs[OUTPUT].present
+        allowed = 0.01 * np.sqrt(best.var) + 1e-6 * np.abs(truth[OUTPUT])
+        conditions.require(
+            exempt | (best.present & (np.abs(best.mean - truth[OUTPUT]) <= allowed)),
+            "the model's goal and its signals' measures do not give the true output, so the "
+            "optimal labels would be wrong; mend their names and coefficients, or drop the goal",
+        )

@@ -17,7 +17,7 @@ from neuralrft import __version__
 from neuralrft.beliefs import propagate, sense
 from neuralrft.circuit import OUTPUT, Array, Posterior, true_values
 from neuralrft.datasets import FORMAT_VERSION
-from neuralrft.datasets.labels import OPTIMAL, labels, stored
+from neuralrft.datasets.labels import OPTIMAL, check_goal, labels, stored
 from neuralrft.datasets.neurons import Neurons
 from neuralrft.datasets.sampling import RELIABILITY, Sampling, in_conflict, plan_sampling
 from neuralrft.engines.poisson import thin
@@ -184,6 +184,7 @@ class Recipe:
     @property
     def attributes(self) -> dict[str, Any]:
         """What made the set. Nested values are JSON text, which every format can hold."""
+        changes = self.network.changes if self.network else ()
         return {
             "neuralrft": "dataset",
             "format_version": FORMAT_VERSION,
@@ -195,6 +196,7 @@ class Recipe:
             "network": self.settings.model_dump_json(),
             "sampling": json.dumps(self.sampling.describe()),
             **({"engine": self.engine} if self.record else {}),
+            **({"network_changes": json.dumps(changes)} if changes else {}),
         }
 
     def fingerprint(self, trials: int) -> str:
@@ -237,17 +239,26 @@ def plan_recipe(
     if engine not in ENGINES:
         raise unknown("network engine", engine, ENGINES)
     if engine != "population" and not record:
-        raise InputError(f"the {engine} engine only runs layers to record; name some with --record")
+        raise InputError(
+            f"the {engine} engine only runs layers to record; "
+            "name some with --record (record= in Python)"
+        )
     seed = whole_number("seed", seed, 0)
     bins = 0 if time_bins is None else whole_number("time_bins", time_bins, 1)
 
     saved = isinstance(network, str | Path) and Path(network).suffix == ".npz"
     built = network_for(model, network) if saved or isinstance(network, Network) else None
+    if built and built.changes and not record:
+        raise InputError(
+            "a lesion changes only recorded layers, never a set's counts or labels; "
+            "name some with --record (record= in Python), or give the intact network"
+        )
     settings = built.settings if built else load_settings(network)  # type: ignore[arg-type]
     fixed = built.workspace if built else settings.workspace
     workspace = {column.name: column.workspace for column in model.columns if column.workspace}
     workspace |= {column.name: RELIABILITY for column in model.reliability_columns} | dict(fixed)
     sampling = plan_sampling(model, ranges or {}, absent or {}, conditions, workspace)
+    check_goal(model, sampling.draw(0, range(1)))
     # The workspace only ever grows, so sets drawn within it have the same neurons.
     for name, (low, high) in sampling.extent().items():
         wide = min(low, workspace[name][0]), max(high, workspace[name][1])
@@ -270,7 +281,7 @@ def plan_recipe(
             problem = str(error).partition(";")[0]
             raise InputError(
                 f"{problem}, as can happen where cues are absent; keep the stimuli further inside "
-                "the workspace, with a narrower --range or a wider --set workspace.COLUMN=LOW:HIGH"
+                "the workspace, with a narrower range or a wider network setting workspace.COLUMN"
             ) from None
     if built:
         pairs = [(built.layers[name].node, tuning) for name, tuning in built.inputs.items()]

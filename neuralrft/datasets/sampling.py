@@ -235,7 +235,10 @@ def _range(column: Column, name: str, given: Any) -> Range:
     if not column.name.endswith(_SUFFIX):
         return Range("uniform" if interval else "one of", tuple(sorted(values)))
     if min(values) < 0 or (interval and values[0] == 0):
-        raise InputError(f"the range of {name} must stay above 0; to drop a cue, use --absent")
+        raise InputError(
+            f"the range of {name} must stay above 0; "
+            "to drop a cue, use --absent (absent= in Python)"
+        )
     return Range("log-uniform" if interval else "one of", tuple(sorted(values)))
 
 

@@ -31,6 +31,7 @@ _FILE_BYTES = 4096
 _CODEC = Zstd(level=1)
 _ENTRY = np.dtype("<u4")
 _LOCK, _REPLACED = "neuralrft.lock", "replaced"
+_OVERWRITE = "--overwrite (overwrite=True in Python)"
 
 
 def claim_store(path: PathLike, overwrite: bool) -> Path:
@@ -39,7 +40,7 @@ def claim_store(path: PathLike, overwrite: bool) -> Path:
     if not path.is_dir():
         return claim(path, overwrite)
     if not overwrite:
-        raise InputError(f"{path} already exists; choose another name or pass --overwrite")
+        raise InputError(f"{path} already exists; choose another name or pass {_OVERWRITE}")
     attributes = path / ".zattrs"
     if not attributes.is_file() or b'"neuralrft"' not in attributes.read_bytes():
         raise InputError(f"{path} is a folder that is not a neuralrft set; choose another name")
@@ -65,7 +66,7 @@ def write_store(
         if any(old.suffix == ".done" for old in others) and not overwrite:
             raise InputError(
                 f"{partial} holds an unfinished set from other options or another version; "
-                "repeat that command to finish it, or pass --overwrite to discard it"
+                f"repeat that command to finish it, or pass {_OVERWRITE} to discard it"
             )
         for old in others:
             shutil.rmtree(old) if old.is_dir() else old.unlink()

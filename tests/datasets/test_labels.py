@@ -1,3 +1,6 @@
+import json
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -164,3 +167,26 @@ def test_a_stimulus_beyond_the_neurons_is_refused():
     far = nr.Conditions({"retinal_deg": [70.0], "gaze_deg": [0.0]})
     with pytest.raises(nr.InputError, match="leaves its neurons' range"):
         neurons.fire(sense(model.circuit, far), far, 0, range(1), np.dtype("u1"))
+
+
+@pytest.mark.parametrize(
+    ("name", "goal", "ranges"),
+    [
+        ("transform", {"retinal": 1, "gaze": -1}, {}),
+        ("transform", {"retina": 1, "gaze": 1}, {}),
+        ("integration", {"position": 2}, {"conflict_deg": 3}),
+    ],
+)
+def test_a_goal_that_contradicts_the_signals_is_refused(name, goal, ranges):
+    model = nr.load_model(name)
+    assert "optimal_mean" in nr.dataset(model, trials=5, ranges=ranges)
+    with pytest.raises(nr.InputError, match="optimal labels would be wrong"):
+        nr.dataset(replace(model, goal=goal), trials=5, ranges=ranges)
+
+
+def test_a_set_names_the_lesions_of_its_network():
+    damaged = nr.lesion(nr.build_network("transform"), "output", fraction=0.5)
+    data = nr.dataset("transform", trials=5, network=damaged, record="output")
+    assert json.loads(data.attrs["network_changes"]) == list(damaged.changes) != []
+    with pytest.raises(nr.InputError, match="only recorded layers"):
+        nr.dataset("transform", trials=5, network=damaged)

@@ -89,7 +89,7 @@ def test_time_bins_and_layers_belong_to_the_same_trials():
 
 def test_layers_that_absent_cues_would_push_out_of_range_are_not_recorded():
     options = {"trials": 10, "absent": {"felt_hand": 0.3}, "record": "output"}
-    with pytest.raises(nr.InputError, match="narrower --range"):
+    with pytest.raises(nr.InputError, match="narrower range"):
         nr.dataset("gaze", **options)
     inside = {"hand_x_mm": (-50, 50), "hand_y_mm": (100, 200)}
     assert nr.dataset("gaze", ranges=inside, **options)["output.x_activity"].any()
