@@ -83,7 +83,7 @@ class Study:
         return neuralrft.simulate(
             model,
             conditions=conditions(model, cells),
-            network=self.network(model),
+            network="default" if more.get("engine") == "analytic" else self.network(model),
             trials=trials,
             seed=1_000_000 * self.args.seed + self.draws,
             workers=self.args.workers,

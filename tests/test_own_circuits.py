@@ -34,6 +34,14 @@ def test_the_variance_of_a_product_includes_noise_times_noise():
     assert rft.compare(product, trials=2000).passed
 
 
+def test_a_rare_flip_in_the_tail_is_counted():
+    from scipy.stats import norm
+
+    length = rft.scale("length", 1, cue("felt"))
+    flips = model(length, [2.0], error=lambda output, c, p: 180.0 * (output < 0))
+    assert rft.predict(flips).mean_error_deg[0] == pytest.approx(180 * norm.cdf(-2), rel=0.01)
+
+
 def test_a_scale_has_its_own_layer():
     a = cue("a")
     assert rft.compare(model(rft.scale("twice", -2, a))).passed

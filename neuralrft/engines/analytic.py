@@ -13,7 +13,9 @@ from neuralrft.engines.streams import normal
 from neuralrft.model import Model
 
 _UNDEFINED = "sensory noise reaches values for which the model is undefined, as near a singularity"
-_PROBES = 2
+#: Probes lie about this many SDs out on every axis, and stand for this share of the trials.
+_PROBE_SDS, _PROBE_SHARES = np.array([1, 1, 3.2, -3.2]), np.array([0.5, 0.5, 0.001, 0.001])
+_PROBES = len(_PROBE_SDS)
 
 
 class Moments(NamedTuple):
@@ -32,10 +34,10 @@ def cubature(model: Model, conditions: Conditions, beliefs: Mapping[str, Belief]
     (slopes,), (bends,) = slopes_and_bends(offsets[None, :-_PROBES])
     bent = (bends**2).sum(axis=0)
     var = (slopes**2).sum(axis=0) + bent
-    # Points on the axes cannot see one noise multiply another, so a few probes lie off them.
+    # Those points cannot see one noise multiply another, or trouble in the tails. Probes can.
     probes = _points(len(slopes))[:, -_PROBES:].T
     unseen = offsets[-_PROBES:] - probes @ slopes - probes**2 @ bends / np.sqrt(2)
-    smooth = bent + (unseen**2).mean(axis=0) <= 0.01 * var + 1e-24
+    smooth = bent + _PROBE_SHARES @ unseen**2 <= 0.01 * var + 1e-24
     # A direction with an SD of 8° already has a variance 2% off its linear approximation.
     rough = ~smooth | (model.circular & (var > 8**2))
     return Moments(model.wrap(errors[0] + bends.sum(axis=0) / np.sqrt(2)), var, rough)
@@ -85,7 +87,8 @@ def _points(axes: int) -> Array:
     """Standard cubature points (axes, points), then the probes."""
     sizes = np.random.default_rng(0).uniform(0.7, 1.3, (2, axes, _PROBES))
     probes = np.where(sizes[0] > 1, sizes[1], -sizes[1])
-    return np.hstack([star(axes), probes])
+    probes[:, -1] = probes[:, -2]
+    return np.hstack([star(axes), probes * _PROBE_SDS])
 
 
 @lru_cache(maxsize=4)
