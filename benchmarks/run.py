@@ -22,7 +22,12 @@ def main() -> None:
     # Before NumPy loads.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
-    print("| Job | Baseline | Ours | Baseline's | Speed-up | Target | Note |\n" + "|---" * 7 + "|")
+    # First, since a new process starts from its parent's peak memory.
+    if "sizes" in parts:
+        import_module("sizes").report(options.quick)
+    print(
+        "\n| Job | Baseline | Ours | Baseline's | Speed-up | Target | Note |\n" + "|---" * 7 + "|"
+    )
     for part in (name for name in PEERS if name in parts):
         for row in import_module(part).run(options.quick):
             ratio, target = row["baseline_s"] / row["ours_s"], row["target"]
@@ -30,8 +35,6 @@ def main() -> None:
             times = duration(row["ours_s"]), duration(row["baseline_s"])
             cells = row["job"], row["baseline"], *times, f"{ratio:.3g}×", goal, row["note"]
             print("|", " | ".join(cells), "|", flush=True)
-    if "sizes" in parts:
-        import_module("sizes").report(options.quick)
 
 
 if __name__ == "__main__":

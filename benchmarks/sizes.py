@@ -94,6 +94,6 @@ def report(quick: bool) -> None:
                 for route, arguments in routes.items():
                     if arguments:
                         table.setdefault((label, route), []).append(measure(arguments, folder))
-    print(f"\n| Job | Through | {' | '.join(sizes)} |\n" + "|---" * (len(sizes) + 2) + "|")
+    print(f"| Job | Through | {' | '.join(sizes)} |\n" + "|---" * (len(sizes) + 2) + "|")
     for key, cells in table.items():
         print("|", " | ".join([*key, *cells]), "|")

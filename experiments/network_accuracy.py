@@ -43,6 +43,11 @@ def cases() -> Iterator[tuple[str, str, dict[str, Any]]]:
         for factor in (0.25, 4):
             parameters = {name: factor * defaults[name] for name in names}
             yield model, f"variances × {factor:g}", {"parameters": parameters}
+    yield (
+        "head-roll",
+        "head variances alone × 4",
+        {"parameters": {"head_var": 19.2, "head_var_slope": 0.59}},
+    )
     for n in range(1, 10):
         parameters = rft.read_parameters(PARTICIPANTS, f"S{n}")
         yield "head-roll", f"participant {n}", {"parameters": parameters}
@@ -57,7 +62,7 @@ def main() -> None:
     for row, (model, label, changes) in enumerate(list(cases())[: options.cases]):
         result = rft.compare(model, trials=options.trials, workers=options.workers, **changes)
         if not row:
-            names = " | ".join(check.name.capitalize() for check in result.checks)
+            names = " | ".join(check.name[0].upper() + check.name[1:] for check in result.checks)
             print(
                 f"| Model | Case | {names} | Verdict |\n" + "|---" * (len(result.checks) + 3) + "|"
             )

@@ -7,7 +7,7 @@ import numpy as np
 from neuralrft.beliefs import Belief
 from neuralrft.circuit import Array, Circuit
 from neuralrft.engines.poisson import poisson
-from neuralrft.engines.streams import by_block
+from neuralrft.engines.streams import blocks
 from neuralrft.errors import InputError
 from neuralrft.network.coding import decode, mean_counts
 from neuralrft.network.layers import Network
@@ -19,17 +19,17 @@ def input_counts(
     network: Network, senses: Mapping[str, Belief], rows: Array, seed: int, trials: range
 ) -> Array:
     """Poisson counts (trials, input units). `rows` says which case of `senses` each trial is."""
-
-    def population(name: str) -> Array:
+    counts = np.empty((len(trials), sum(network.layers[n].size for n in network.inputs)), np.int32)
+    for name, own in by_population(network, counts).items():
         means = mean_counts(network.inputs[name], senses[network.layers[name].node])
         if means.max() > MAX_MEAN_COUNT:
             raise InputError(
                 f"{name} would fire {means.max():.0e} spikes in one unit, and the limit is "
                 f"{MAX_MEAN_COUNT:.0e}; its variance spans too wide a range for one population"
             )
-        return by_block(seed, name, trials, lambda rng, part: poisson(rng, means, rows[part]))
-
-    return np.hstack([population(name) for name in network.inputs])
+        for rng, part in blocks(seed, name, trials):
+            own[part] = poisson(rng, means, rows[part])
+    return counts
 
 
 def by_population(network: Network, counts: Array) -> dict[str, Array]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neuralrft.circuit import Array
-from neuralrft.engines.streams import BLOCK, stream
+from neuralrft.engines.streams import blocks
 from neuralrft.network.layers import Network
 from neuralrft.network.rates import activity
 
@@ -24,15 +24,15 @@ def respond(
 ) -> Response:
     """Run input `counts` (trials, input units) through the network. `trials` begins a block."""
     scales = np.array([layer.spikes * bool(layer.drive) for layer in network.layers.values()])
-    blocks = [
-        activity(network, counts[at : at + BLOCK], record, stream(seed, "inner layers", block))
-        for block, at in enumerate(range(0, len(trials), BLOCK), trials.start // BLOCK)
+    parts = [
+        activity(network, counts[rows], record, rng)
+        for rng, rows in blocks(seed, "inner layers", trials)
     ]
     spikes = {
-        name: np.concatenate([found[name] for found, _ in blocks]) * network.layers[name].spikes
+        name: np.concatenate([found[name] for found, _ in parts]) * network.layers[name].spikes
         for name in record
     }
     if not network.settings.poisson_layers:
         return Response(spikes)
     whole = {name: np.rint(values) for name, values in spikes.items()}
-    return Response(whole, float(sum(totals @ scales for _, totals in blocks)))
+    return Response(whole, float(sum(totals @ scales for _, totals in parts)))

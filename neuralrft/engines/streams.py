@@ -1,6 +1,6 @@
 """Random streams keyed by seed, name and block, so that no result depends on workers or order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -15,22 +15,22 @@ def stream(seed: int, name: str, block: int = 0) -> np.random.Generator:
     return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=key)))
 
 
-def by_block(
-    seed: int, name: str, trials: range, draw: Callable[[np.random.Generator, slice], Array]
-) -> Array:
-    """Join ``draw(rng, rows)`` over the blocks of `trials`, which must begin where a block does.
-
-    `rows` counts from the first of `trials`, and `draw` returns one row for each.
-    """
+def blocks(seed: int, name: str, trials: range) -> Iterator[tuple[np.random.Generator, slice]]:
+    """The stream of each block of `trials`, with its rows. `trials` must begin a block."""
     if trials.start % BLOCK:
         raise ValueError(f"trial {trials.start} does not begin a block")
-    parts = [
-        draw(
+    for at in range(0, len(trials), BLOCK):
+        yield (
             stream(seed, name, (trials.start + at) // BLOCK),
             slice(at, min(at + BLOCK, len(trials))),
         )
-        for at in range(0, len(trials), BLOCK)
-    ]
+
+
+def by_block(
+    seed: int, name: str, trials: range, draw: Callable[[np.random.Generator, slice], Array]
+) -> Array:
+    """Join ``draw(rng, rows)``, which returns one row for each trial, over the `blocks`."""
+    parts = [draw(rng, rows) for rng, rows in blocks(seed, name, trials)]
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 

@@ -24,7 +24,7 @@ def load_model(
     """A built-in model, or yours from ``path/to/file.py:name``, with any parameters changed."""
     if not isinstance(model, str | Path | Model):
         raise InputError(
-            f"a model is a name or a Model, not a {type(model).__name__}; for a fit, use its .model()"
+            f"a model is a name or a Model, not a {type(model).__name__}; for a fit, use .model()"
         )
     if not isinstance(parameters, Mapping | None):
         raise InputError(

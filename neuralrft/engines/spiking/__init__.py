@@ -100,7 +100,8 @@ def spike_times(
         wanted[network.slices[name]] = True
     found = []
     with _simulator(network, len(trials)) as simulator:
-        size = 4 * simulator.lanes
+        spikes = sum(layer.spikes * layer.typical for layer in network.layers.values())
+        size = simulator.lanes * max(1, int(_CALL_SPIKES / spikes / simulator.lanes))
         for at in range(0, len(trials), size):
             simulator.load(counts[at : at + size], seed, trials[at : at + size])
             order, neuron, step = simulator.run_recorded()
