@@ -16,11 +16,14 @@ def claim(path: PathLike, overwrite: bool, suffixes: Sequence[str] = ()) -> Path
     """Check, before any work is done, that the file `path` can be written."""
     path = Path(path).expanduser()
     if suffixes and path.suffix.lower() not in suffixes:
-        raise InputError(f"{path}: the name must end in {' or '.join(suffixes)}")
+        hint = "; NWB files come from spikes" if path.suffix.lower() == ".nwb" else ""
+        raise InputError(f"{path}: the name must end in {' or '.join(suffixes)}{hint}")
     if path.is_dir():
         raise InputError(f"{path} is a folder, but a file is to be written there")
     if os.path.lexists(path) and not overwrite:
-        raise InputError(f"{path} already exists; choose another name or pass --overwrite")
+        raise InputError(
+            f"{path} already exists; choose another name, or pass --overwrite (overwrite=True)"
+        )
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"cannot write {path}: {folder} is not a folder that you can write to")
