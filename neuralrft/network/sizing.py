@@ -20,7 +20,7 @@ _STRAY = 0.01
 _TRUST = 0.8
 _EXTRA_SDS = 1.2
 #: A Poisson count rises this many SDs above its mean too rarely to matter.
-_POISSON_SDS = 6.5
+_POISSON_SDS = 7.5
 #: Trials on which each layer is rounded in turn: fewer in a deep network, to build it quickly.
 _ROUNDED_TRIALS, _FEWEST, _MOST = 30_000, 16, 128
 
