@@ -18,7 +18,7 @@ BASE = {"neurons_per_layer": 400, "duration_ms": 200, "leak_ms": None}
 SWEEPS = {
     "neurons_per_layer": ("Neurons a layer", [50, 100, 200, 400, 800, 1600, 3200]),
     "duration_ms": ("Input duration (ms)", [50, 100, 200, 400, 800]),
-    "leak_ms": ("Membrane time constant (ms)", [5, 10, 20, 50, 100, 200, 500, 2000]),
+    "leak_ms": ("Membrane time constant (ms)", [10, 20, 50, 100, 200, 500, 2000]),
 }
 
 
@@ -42,7 +42,7 @@ def measure(setting: str, value: float, trials: int) -> dict[str, object]:
 def draw(table: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(10, 5.5), layout="constrained")
     grid = figure.subplots(2, len(SWEEPS), sharex="col", sharey="row")
-    for (top, bottom), (setting, (label, _)) in zip(grid.T, SWEEPS.items(), strict=True):
+    for (top, bottom), (setting, (label, values)) in zip(grid.T, SWEEPS.items(), strict=True):
         own = table[table.setting == setting]
         for axes, name, factor in ((top, "added_variance", 100), (bottom, "uncertainty_ratio", 1)):
             bars = 1.96 * factor * own[f"{name}_se"]
@@ -50,7 +50,10 @@ def draw(table: pd.DataFrame) -> Figure:
             axes.spines[["top", "right"]].set_visible(False)
         top.set(xscale="log", yscale="log")
         bottom.set_xlabel(label)
+        bottom.set_xticks(values, map(str, values), fontsize=9)
+        bottom.set_xticks([], minor=True)
         bottom.axhline(1, color="0.7", lw=0.8, zorder=0)
+    grid[0, 0].yaxis.set_major_formatter("{x:g}")
     grid[0, 0].set_ylabel("Added variance (%)")
     grid[1, 0].set_ylabel("Variance claimed / analytic")
     figure.suptitle(

@@ -17,7 +17,7 @@ from neuralrft.network.layers import TONIC, Network
 # A batch is large enough to hide Brian2's cost for each step, and its synapses stay in the cache.
 _BATCH_NEURONS, _BATCH_SYNAPSES = 150_000, 800_000
 # A call of Brian2 is long enough to hide its set-up, and holds a bounded number of input spikes.
-_CALL_NEURON_STEPS, _CALL_SPIKES = 2 * 10**9, 6_000_000
+_CALL_NEURON_STEPS, _CALL_SPIKES = 2 * 10**9, 3_000_000
 
 _lock = threading.Lock()
 _idle: list[Simulator] = []
