@@ -14,7 +14,7 @@ from neuralrft.model import Model
 
 _UNDEFINED = "sensory noise reaches values for which the model is undefined, as near a singularity"
 #: Probes lie about this many SDs out on every axis, and stand for this share of the trials.
-_PROBE_SDS, _PROBE_SHARES = np.array([1, 1, 3.2, -3.2]), np.array([0.5, 0.5, 0.001, 0.001])
+_PROBE_SDS, _PROBE_SHARES = np.array([1, 1, 3.2, -3.2]), np.array([0.5, 0.5, 1e-4, 1e-4])
 _PROBES = len(_PROBE_SDS)
 
 
