@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import neuralrft
+from neuralrft.engines.analytic import cubature
+from neuralrft.tables import read_conditions
 
 NETWORKS = Path(__file__).parents[2] / "networks"
 SOUND = f"{NETWORKS / 'sound_and_light.py'}:model"
@@ -53,12 +55,16 @@ def test_a_fit_recovers_the_users_parameters():
 @pytest.mark.parametrize("readout", ["RET", "BODY", "INTEG"])
 def test_upright_and_without_head_noise_the_joint_circuit_is_gaze(readout):
     noiseless = {"head_var": 1e-12, "head_var_slope": 0, "readout": readout}
-    found = neuralrft.predict(
-        BOTH, conditions=neuralrft.load_model("gaze").design, parameters=noiseless
-    )
-    expected = neuralrft.predict("gaze", parameters={"readout": readout})
-    for column in ("mean_error_deg", "sd_error_deg"):
-        np.testing.assert_allclose(found[column], expected[column], atol=1e-6)
+    gaze = neuralrft.load_model("gaze", readout=readout)
+
+    # Cubature, since predict may sample a condition in one circuit and not in the other.
+    def moments(model):
+        conditions = read_conditions(model, gaze.design)
+        mean, var, _ = cubature(model, conditions, model.beliefs(conditions))
+        return mean, np.sqrt(var)
+
+    found = moments(neuralrft.load_model(BOTH, noiseless))
+    np.testing.assert_allclose(found, moments(gaze), atol=1e-6)
 
 
 def test_roll_that_is_sensed_exactly_changes_nothing():
