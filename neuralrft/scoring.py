@@ -250,6 +250,6 @@ def _prior_kl(mean: Array, cov: Array) -> float | None:
     radius = KDTree(points).query(points, [_NEIGHBOUR + 1])[0]
     volume = (2, np.pi)[axes - 1] * radius**axes / np.linalg.det(whiten)
     prior = special.digamma(count) - special.digamma(_NEIGHBOUR) + np.log(volume).mean()
-    posterior = (axes * np.log(2 * np.pi * np.e) + np.log(_determinant(cov)).mean()) / 2
+    posterior = (axes * (1 + np.log(2 * np.pi)) + np.log(_determinant(cov)).mean()) / 2
     # The estimate's standard error is about 1 / √count. Too near it, the ratio would be noise.
     return float(prior - posterior) if prior - posterior > 10 / np.sqrt(count) else None
