@@ -14,7 +14,7 @@ from neuralrft.beliefs import Belief, sense
 from neuralrft.circuit import OUTPUT, Array
 from neuralrft.conditions import Conditions
 from neuralrft.engines import analytic
-from neuralrft.engines.streams import BLOCK
+from neuralrft.engines.streams import BLOCK, aligned
 from neuralrft.errors import InputError, unknown
 from neuralrft.model import Model
 from neuralrft.network.layers import Network
@@ -92,7 +92,7 @@ class Run:
         from neuralrft.engines.inputs import input_counts
 
         assert self.network
-        drawn = range(trials.start - trials.start % BLOCK, trials.stop)
+        drawn = aligned(trials)
         rows = self.rows(drawn)
         senses = sense(self.model.circuit, self.conditions.take(slice(rows[0], rows[-1] + 1)))
         return input_counts(self.network, senses, rows - rows[0], self.seed, drawn)[-len(trials) :]

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from neuralrft.circuit import OUTPUT, Array, bare
-from neuralrft.engines.streams import BLOCK, normal
+from neuralrft.engines.streams import normal
 from neuralrft.errors import InputError
 from neuralrft.files import PathLike, claim, whole
 from neuralrft.model import Model
@@ -118,8 +118,7 @@ def simulate(
 
 def _trials(run: Run, trials: range) -> tuple[range, dict[str, Array], float]:
     model, batch = run.model, run.batch(trials)
-    drawn = range(trials.start - trials.start % BLOCK, trials.stop)
-    motor = normal(run.seed, "motor noise", drawn)[0, -len(trials) :]
+    (motor,) = normal(run.seed, "motor noise", trials)
     errors = model.wrap(batch.errors + np.sqrt(model.motor_var(model.parameters)) * motor)
     mean = np.where(batch.output.present.all(axis=0), batch.output.mean, np.nan)
     columns = {

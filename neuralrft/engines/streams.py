@@ -1,6 +1,6 @@
 """Random streams keyed by seed, name and block, so that no result depends on workers or order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -26,16 +26,15 @@ def blocks(seed: int, name: str, trials: range) -> Iterator[tuple[np.random.Gene
         )
 
 
-def by_block(
-    seed: int, name: str, trials: range, draw: Callable[[np.random.Generator, slice], Array]
-) -> Array:
-    """Join ``draw(rng, rows)``, which returns one row for each trial, over the `blocks`."""
-    parts = [draw(rng, rows) for rng, rows in blocks(seed, name, trials)]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+def aligned(trials: range) -> range:
+    """`trials`, extended back to the start of their first block."""
+    return range(trials.start - trials.start % BLOCK, trials.stop)
 
 
 def normal(seed: int, name: str, trials: range, axes: int = 1) -> Array:
     """Standard normal draws, (axes, trials)."""
-    return by_block(
-        seed, name, trials, lambda rng, rows: rng.standard_normal((rows.stop - rows.start, axes))
-    ).T
+    drawn = aligned(trials)
+    draws = np.empty((len(drawn), axes))
+    for rng, rows in blocks(seed, name, drawn):
+        rng.standard_normal(out=draws[rows])
+    return draws[-len(trials) :].T
