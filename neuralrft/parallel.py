@@ -9,7 +9,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, wait
 from contextlib import ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
@@ -27,6 +27,11 @@ Item = TypeVar("Item", covariant=True)
 MAX_WORKERS = 256
 _CONNECT_S = 10
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# Dask gives some loggers a level of their own, so silencing their parent is not enough.
+_LOGGERS = (
+    *("distributed", "distributed.client", "distributed.gc"),
+    *("tornado", "tornado.application", "asyncio", "bokeh"),
+)
 _SETTINGS = {
     "distributed.admin.large-graph-warning-threshold": "1TB",
     # A local worker is watched as a process, so a long silence in compiled code is no death.
@@ -88,6 +93,7 @@ def _do_pickled(job: Callable[[Any], Any], task: bytes) -> Any:
 def _distributed(
     job: Callable[[Task], Result], tasks: Tasks[Task], workers: int, scheduler: str | None
 ) -> Generator[Result, None, None]:
+    import asyncio
     import operator
 
     import cloudpickle
@@ -100,6 +106,13 @@ def _distributed(
         def threads() -> int:
             return int(sum(client.nthreads().values()))
 
+        # A result lost on its way here is computed again, so workers are watched until it arrives.
+        def fetch(future: Any) -> Any:
+            async def gather() -> Any:
+                return await client.gather(future, asynchronous=True)
+
+            return asyncio.run_coroutine_threadsafe(gather(), client.loop.asyncio_loop)
+
         # All travels as bytes, so Dask neither looks inside it nor needs our code on the scheduler.
         # The job is a task rather than scattered data, so that a new worker can be given it too.
         pickled = cloudpickle.dumps(partial(_do_pickled, job))
@@ -109,7 +122,7 @@ def _distributed(
             for task in tasks
         )
         window: deque[Any] = deque()
-        width, checked, told = 0, 0.0, False
+        width, checked, told, arriving = 0, 0.0, False, None
         try:
             while True:
                 if time.monotonic() > checked + 1 or not width:
@@ -121,11 +134,11 @@ def _distributed(
                 window.extend(islice(futures, max(width - len(window), 0)))
                 if not window:
                     return
-                try:
-                    window[0].exception(timeout=1)
-                except TimeoutError:
-                    continue
-                yield window.popleft().result()
+                arriving = arriving or fetch(window[0])
+                if wait([arriving], timeout=1).done:
+                    window.popleft()
+                    yield arriving.result()
+                    arriving = None
         except KilledWorker:
             raise InputError(
                 "one task killed every worker that tried it; give the workers more memory"
@@ -147,7 +160,7 @@ def _client(scheduler: str | None, local: "_Processes") -> Iterator[Any]:
 
     with ExitStack() as stack:
         # Dask logs every failed task and closed connection. What matters reaches us as an error.
-        for name in ("distributed", "tornado", "asyncio"):
+        for name in _LOGGERS:
             logger = logging.getLogger(name)
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL + 1)

@@ -52,6 +52,20 @@ except nr.InputError as error:
     print(error)
 nr.dataset("mine.py:model", trials=70_000, out="set.zarr", workers=2)
 """
+# The first two workers die after finishing a task, as they hand over its result.
+HANDOVER = """
+import os, pathlib
+from neuralrft.parallel import run_tasks
+
+class Fatal:
+    def __reduce__(self):
+        if len(list(pathlib.Path().glob("died*"))) < 2:
+            pathlib.Path(f"died{os.getpid()}").touch()
+            os._exit(1)
+        return str, ("delivered",)
+
+print(*run_tasks(lambda _, n: n or Fatal(), None, range(3), workers=2))
+"""
 STUCK = """
 import os, time
 from neuralrft.parallel import run_tasks
@@ -85,6 +99,14 @@ def test_a_plain_script_runs_quietly_in_order_through_a_lost_worker(tmp_path):
     assert (tmp_path / "died").exists()
     alone = nr.dataset(f"{tmp_path / 'mine.py'}:model", trials=70_000)
     assert nr.open_dataset(tmp_path / "set.zarr").identical(alone)
+
+
+def test_workers_lost_while_handing_over_a_result_are_replaced_quietly(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-c", HANDOVER], cwd=tmp_path, capture_output=True, text=True, timeout=90
+    )
+    assert (done.returncode, done.stderr, done.stdout) == (0, "", "delivered 1 2\n")
+    assert len(list(tmp_path.glob("died*"))) == 2
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
