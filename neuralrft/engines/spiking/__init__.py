@@ -16,8 +16,8 @@ from neuralrft.network.layers import TONIC, Network
 
 # A batch is large enough to hide Brian2's cost for each step, and its synapses stay in the cache.
 _BATCH_NEURONS, _BATCH_SYNAPSES = 150_000, 800_000
-# A call of Brian2 is long enough to hide its set-up, and holds a bounded number of input spikes.
-_CALL_NEURON_STEPS, _CALL_SPIKES = 2 * 10**9, 3_000_000
+# A call of Brian2 is long enough to hide its set-up, and monitors a bounded number of spikes.
+_CALL_NEURON_STEPS, _CALL_SPIKES = 3 * 10**9, 3_000_000
 
 _lock = threading.Lock()
 _idle: list[Simulator] = []
@@ -32,9 +32,7 @@ def _lanes(network: Network) -> int:
 
 def _trials_per_call(network: Network) -> int:
     steps, lanes = network.settings.steps, _lanes(network)
-    spikes = steps + sum(network.layers[name].typical for name in network.inputs)
-    trials = min(_CALL_NEURON_STEPS / (network.neurons * steps), _CALL_SPIKES / spikes)
-    return lanes * max(1, int(trials / lanes))
+    return lanes * max(1, _CALL_NEURON_STEPS // (network.neurons * steps * lanes))
 
 
 def trials_per_task(network: Network) -> int:
@@ -81,9 +79,9 @@ def respond(
     size = _trials_per_call(network)
     with _simulator(network, len(trials)) as simulator:
         for at in range(0, len(trials), size):
-            busiest = simulator.load(counts[at : at + size], seed, trials[at : at + size])
+            simulator.load(counts[at : at + size], seed, trials[at : at + size])
             simulator.run(collect)
-            most = max(most, busiest)
+            most = max(most, simulator.busiest)
     return Response(spikes, inner, float(1000 * most / (settings.steps * settings.step_ms)))
 
 

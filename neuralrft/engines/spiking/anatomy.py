@@ -1,6 +1,8 @@
-"""One trial's worth of neurons, units, dendrites and synapses, as flat arrays.
+"""One trial's worth of neurons, units, axons, synapses and dendrites, as flat arrays.
 
 A neuron belongs to a unit, and a unit reads up to three dendrites: its drive, gain and pool.
+The neurons of a unit have the same targets and weights, so their spikes travel together along one
+axon, a segment in each time step. Its first segment has the unit's own number.
 """
 
 from dataclasses import dataclass
@@ -13,7 +15,7 @@ from neuralrft.errors import InputError
 from neuralrft.network.layers import Network
 from neuralrft.network.rates import synapses
 
-MAX_NEURONS, MAX_SYNAPSES = 5_000_000, 100_000_000
+MAX_NEURONS = 5_000_000
 #: A trial runs on for this many time constants of the input synapses after the input ends.
 _TAIL = 2
 
@@ -27,13 +29,14 @@ class Anatomy:
     unit_of: Array  # of each neuron
     spikes: Array  # of each unit, for one unit of activity; 0 if it is lesioned
     depth: Array  # of each unit: the longest path to it from the inputs
-    sharpens: Array  # of each unit
-    reads: Array  # (3, units); a sum's gain and pool are one more dendrite, always 1
-    dendrites: int
-    pre: Array  # of each synapse: its neuron, dendrite, weight and delay in steps
+    reads: Array  # (3, units); a sum's gain and pool are the dendrite that stays at 1
+    traces: int  # dendrites with synapses; then comes the one that stays at 1, then the bumps
+    bumps: Array  # (2, sharpening units): the drive and the pool whose ratio each bump shapes
+    upstream: Array  # of each segment: the one before it, or else the last, which stays empty
+    pre: Array  # of each synapse: its segment, dendrite and weight
     post: Array
     weight: Array
-    delay: Array
+    from_input: Array
     window: int  # steps for which each layer is open
 
     @property
@@ -51,16 +54,11 @@ def anatomy(network: Network) -> Anatomy:
     wired, layers = synapses(network), list(network.layers.values())
     settings, sizes = network.settings, [layer.size for layer in layers]
     copies = np.concatenate([layer.copies for layer in layers])
-    fan_out = np.diff(wired.starts)
-    for what, count, limit in (
-        ("neurons", copies.sum(), MAX_NEURONS),
-        ("synapses", copies @ fan_out, MAX_SYNAPSES),
-    ):
-        if count > limit:
-            raise InputError(
-                f"the spiking network would have {count:,} {what}, and the limit is {limit:,}; "
-                "lower neurons_per_layer, raise rounding_noise, or narrow the workspace"
-            )
+    if (count := copies.sum()) > MAX_NEURONS:
+        raise InputError(
+            f"the spiking network would have {count:,} neurons, and the limit is {MAX_NEURONS:,}; "
+            "lower neurons_per_layer, raise rounding_noise, or narrow the workspace"
+        )
 
     depths: dict[str, int] = {}
     for layer in layers:
@@ -75,28 +73,41 @@ def anatomy(network: Network) -> Anatomy:
         if layer.gain:
             reads[1:, network.slices[layer.name]] = gain[k] + j, np.full(layer.size, pool[k])
 
-    # Every neuron of a unit makes all of that unit's synapses.
-    unit_of = np.repeat(np.arange(network.units), copies)
-    made = fan_out[unit_of]
-    pre = np.repeat(np.arange(len(unit_of)), made)
-    source = unit_of[pre]
-    synapse = wired.starts[source] + np.arange(len(pre)) - (np.cumsum(made) - made)[pre]
-    post = wired.targets[synapse]
-    spikes = np.repeat([layer.spikes for layer in layers], sizes)
+    sharpens = np.repeat([layer.kind == "sharpen" for layer in layers], sizes)
+    bumps = reads[::2, sharpens].copy()
+    reads[0, sharpens], reads[2, sharpens] = constant + 1 + np.arange(sharpens.sum()), constant
+
+    # Short paths are delayed to match long ones. A pool that lagged its layer would bias it.
     depth = np.repeat(list(depths.values()), sizes)
+    source = np.repeat(np.arange(network.units), np.diff(wired.starts))
+    delay = np.repeat(list(depths.values()), end - drive)[wired.targets] - depth[source] - 1
+    pre, upstream = _axons(network.units, source, delay)
+    spikes = np.repeat([layer.spikes for layer in layers], sizes)
+    input_units = sum(layer.size for layer in layers if not layer.drive)
     return Anatomy(
         first_neuron=np.concatenate([[0], np.cumsum(copies)]),
-        input_units=sum(layer.size for layer in layers if not layer.drive),
-        unit_of=unit_of,
+        input_units=input_units,
+        unit_of=np.repeat(np.arange(network.units), copies),
         spikes=spikes * wired.alive,
         depth=depth,
-        sharpens=np.repeat([layer.kind == "sharpen" for layer in layers], sizes),
         reads=reads,
-        dendrites=int(constant),
-        window=settings.steps + int(np.ceil(_TAIL * settings.input_synapse_ms / settings.step_ms)),
+        traces=int(constant),
+        bumps=bumps,
+        upstream=upstream,
         pre=pre,
-        post=post,
-        weight=wired.weights[synapse] / spikes[source],
-        # Short paths are delayed to match long ones. A pool that lagged its layer would bias it.
-        delay=np.repeat(list(depths.values()), end - drive)[post] - depth[source] - 1,
+        post=wired.targets,
+        weight=wired.weights / spikes[source],
+        from_input=source < input_units,
+        window=settings.steps + int(np.ceil(_TAIL * settings.input_synapse_ms / settings.step_ms)),
     )
+
+
+def _axons(units: int, source: Array, delay: Array) -> tuple[Array, Array]:
+    """The segment that each synapse lies on, given its unit and delay, and each one's upstream."""
+    pre, tip, upstream, count = source.copy(), np.arange(units), [], units
+    for step in range(1, delay.max() + 1):
+        longer = np.unique(source[delay >= step])
+        upstream.append(tip[longer])
+        tip[longer] = np.arange(count, count := count + len(longer))
+        pre[delay == step] = tip[source[delay == step]]
+    return pre, np.concatenate([np.full(units, count), *upstream, [count]])

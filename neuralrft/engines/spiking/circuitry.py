@@ -1,0 +1,234 @@
+"""A network as Brian2 objects, with several trials side by side.
+
+A dendrite holds a decaying trace of the spikes that reach it. A unit forms its layer's function
+D of its dendrites, and gives its neurons the current dD/dt + D/τ, where τ is the time constant of
+their own synapses. The trace of their spikes then follows D with no lag, so layers can be stacked
+without smearing. Input synapses are slower, which keeps that current from turning negative.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from neuralrft.circuit import Array
+from neuralrft.engines.spiking import brian
+from neuralrft.engines.spiking.anatomy import anatomy
+from neuralrft.network.layers import Network
+
+# Every constant is a variable and every object has a name, so that one compilation serves all.
+_DENDRITES = """
+x : 1
+slow : 1  # the part of x that input spikes made
+kept : 1 (constant)  # from one step to the next
+slow_kept : 1 (shared, constant)
+"""
+_DENDRITE_STEP = """
+x = kept * (x - slow) + slow_kept * slow
+slow *= slow_kept
+"""
+# x + abs(x) rectifies much faster than clip, which Brian2 does not inline.
+_BUMP_STEP = """
+distance = abs(drive) / (abs(pool) + 1e-100)
+outer = 1.5 - distance
+inner = 0.5 - distance
+heard = int(pool > 1e-100)
+shaped += heard * (0.25 * outer * (outer + abs(outer)) - 0.75 * inner * (inner + abs(inner)))
+"""
+_UNITS = """
+share : 1 (constant)  # spikes of one neuron, for one unit of activity
+closes : second (constant)  # after this the layer is inhibited, so no spike reaches the next trial
+onset : second (shared)
+kept : 1 (shared, constant)
+ceiling : 1 (shared, constant)
+retained : 1 (shared, constant)  # by a membrane, from one step to the next
+level : 1
+charge : 1
+"""
+_UNIT_STEP = """
+wanted = int(pool > 1e-100) * share * gain * 0.5 * (drive + abs(drive)) / (abs(pool) + 1e-100)
+now = wanted * int(wanted < ceiling) + ceiling * int(wanted >= ceiling)
+charge = retained * charge + now - kept * level - 1e12 * int(t - onset > closes)
+level = now
+"""
+# The neurons of a unit get one current and their membranes are linear, so it is integrated once.
+_NEURONS = """
+v = charge + own : 1
+own : 1  # what the neuron's start and its own spikes add to its potential
+retained : 1 (shared, constant)
+dead_time : second (shared, constant)
+count : integer
+"""
+_AXONS = """
+spikes : 1  # in this segment, in this step
+entering : 1
+"""
+_SYNAPSES = "w : 1\nslow_w : 1"
+
+
+class Circuitry:
+    """The groups and synapses for `lanes` trials. Element n of lane k has index n · lanes + k."""
+
+    def __init__(self, description: Network, lanes: int) -> None:
+        self.lanes, self._parts, self._settings = lanes, anatomy(description), description.settings
+        self._b2 = b2 = brian.load()
+        self.dt = self._settings.step_ms * b2.ms
+        self.clock = b2.Clock(self.dt, name="neuralrft_clock")
+
+        dendrites, axons = self._dendrites(), self._axons()
+        units = self._units(dendrites)
+        self.network = b2.Network(
+            [self._inputs(axons), axons, self._synapses(axons, dendrites), dendrites],
+            [self._bumps(dendrites), units, self._neurons(units, axons)],
+            name="neuralrft",
+        )
+
+    def subgroup(self, name: str, start: int, stop: int) -> Any:
+        """Some elements of a group, in all lanes."""
+        group = self.network[name]
+        # Brian2 refuses to slice a group with links through an index, though it can follow them.
+        indices = group.variables.indices
+        links = {key: index for key, index in indices.items() if index.endswith("_index")}
+        indices.update(dict.fromkeys(links, "_idx"))
+        try:
+            part = group[start * self.lanes : stop * self.lanes]
+        finally:
+            indices.update(links)
+        part.variables.indices.update(links)
+        return part
+
+    def state(self, group: str, name: str) -> Array:
+        """A variable as an array (elements, lanes) that writes through."""
+        return np.asarray(self.network[group].variables[name].get_value()).reshape(-1, self.lanes)
+
+    def _dendrites(self) -> Any:
+        parts, settings = self._parts, self._settings
+        index = np.arange(parts.traces + 1 + parts.bumps.shape[1])
+        group = self._group("dendrites", len(index), _DENDRITES)
+        group.x = steady = self._each(index == parts.traces)
+        group.kept = steady + self._each(index < parts.traces) * self._kept(settings.synapse_ms)
+        group.slow_kept = self._kept(settings.input_synapse_ms)
+        group.run_regularly(_DENDRITE_STEP, when="groups", order=2, name="dendrites_step")
+        return group
+
+    def _bumps(self, dendrites: Any) -> list[Any]:
+        drive, pool = self._parts.bumps
+        if not len(drive):
+            return []
+        shaped = self._parts.traces + 1 + np.arange(len(drive))
+        links = {"drive": drive, "pool": pool, "shaped": shaped}
+        group = self._group(
+            "bumps", len(drive), "", {name: (dendrites, "x", at) for name, at in links.items()}
+        )
+        group.run_regularly(_BUMP_STEP, when="groups", order=0, name="bumps_step")
+        return [group]
+
+    def _units(self, dendrites: Any) -> Any:
+        parts, settings, inner = self._parts, self._settings, slice(self._parts.input_units, None)
+        reads = zip(("drive", "gain", "pool"), parts.reads[:, inner], strict=True)
+        copies = np.diff(parts.first_neuron)[inner]
+        group = self._group(
+            "units", len(copies), _UNITS, {name: (dendrites, "x", at) for name, at in reads}
+        )
+        group.share = self._each(parts.spikes[inner] / copies)
+        group.closes = self._each(parts.depth[inner] + parts.window - 0.5) * self.dt
+        group.kept = self._kept(settings.synapse_ms)
+        group.retained = self._kept(settings.leak_ms or np.inf)
+        # Dendrites saturate at twice the highest rate. Else a pause in a pool would cause a burst.
+        group.ceiling = 2 * settings.max_rate_hz * settings.synapse_ms / 1000
+        group.run_regularly(_UNIT_STEP, when="groups", order=1, name="units_step")
+        return group
+
+    def _neurons(self, units: Any, axons: Any) -> Any:
+        parts, settings = self._parts, self._settings
+        unit_of = parts.unit_of[parts.input_neurons :]
+        group = self._group(
+            "neurons",
+            len(unit_of),
+            _NEURONS,
+            {
+                "charge": (units, "charge", unit_of - parts.input_units),
+                "sent": (axons, "entering", unit_of),
+            },
+            threshold="v >= 1",
+            # A reset to zero would lose charge, and certainty with it.
+            reset="own -= 1; count += 1; sent += 1",
+            # A neuron fires at most once a step anyway.
+            refractory="dead_time" if settings.refractory_ms > settings.step_ms else False,
+        )
+        group.dead_time = np.ceil(settings.refractory_ms / settings.step_ms - 1e-9) * self.dt
+        group.resetter["spike"].when = "after_thresholds"
+        if settings.leak_ms:
+            group.retained = self._kept(settings.leak_ms)
+            group.run_regularly("own *= retained", when="groups", name="neurons_leak")
+        return group
+
+    def _axons(self) -> Any:
+        upstream = self._parts.upstream
+        links = {"behind": (None, "spikes", upstream)}
+        group = self._group("axons", len(upstream), _AXONS, links, threshold="spikes > 0", reset="")
+        group.run_regularly("entering = behind", when="groups", name="axons_advance")
+        group.run_regularly("spikes = entering", when="before_synapses", name="axons_fill")
+        group.set_event_schedule("spike", when="before_synapses", order=1)
+        return group
+
+    def _inputs(self, axons: Any) -> Any:
+        parts, b2 = self._parts, self._b2
+        unit_of = self._indices(parts.unit_of[: parts.input_neurons])
+        group = b2.SpikeGeneratorGroup(len(unit_of), [], [] * b2.ms, clock=self.clock, name="inputs")
+        # These spikes enter their axons by a reset too, ten times as fast as through synapses.
+        group.variables.add_array("sent_index", len(unit_of), values=unit_of, dtype=np.int32)
+        group.variables.add_reference("sent", axons, "entering", index="sent_index")
+        group.add_attribute("event_codes")
+        group.event_codes = {"spike": "sent += 1"}
+        group.contained_objects.append(b2.groups.neurongroup.Resetter(group, "after_thresholds"))
+        return group
+
+    def _synapses(self, axons: Any, dendrites: Any) -> Any:
+        parts, settings = self._parts, self._settings
+        fast, slow = self._kept(settings.synapse_ms), self._kept(settings.input_synapse_ms)
+        # An input spike counts for one in all, allowing for what is left of its trace at the end.
+        left = np.mean(slow ** (parts.window - 1 - np.arange(settings.steps)))
+        worth = (1 - left) * (1 - fast) / (1 - slow) + left
+        weight = parts.weight / np.where(parts.from_input, worth, 1)
+        effect = "x_post += w * spikes_pre; slow_post += slow_w * spikes_pre"
+        made = self._b2.Synapses(
+            axons, dendrites, _SYNAPSES, effect, name="synapses", clock=self.clock, namespace={}
+        )
+        # Spikes are delivered faster when a segment's synapses lie together.
+        pre = self._indices(parts.pre)
+        order = np.argsort(pre, kind="stable")
+        made.connect(i=pre[order], j=self._indices(parts.post)[order])
+        made.w = self._each(weight)[order]
+        made.slow_w = self._each(weight * parts.from_input)[order]
+        return made
+
+    def _group(
+        self,
+        name: str,
+        size: int,
+        model: str,
+        links: dict[str, tuple[Any, str, Array]] | None = None,
+        **options: Any,
+    ) -> Any:
+        """Each of `links` is a variable of some elements of another group, or (None) of this."""
+        links = links or {}
+        for link in links:
+            model += f"\n{link} : 1 (linked)\n{link}_index : integer (constant)"
+        group = self._b2.NeuronGroup(
+            size * self.lanes, model, name=name, clock=self.clock, namespace={}, **options
+        )
+        for link, (source, variable, elements) in links.items():
+            setattr(group, f"{link}_index", self._indices(elements))
+            source = group if source is None else source
+            setattr(group, link, self._b2.linked_var(source, variable, index=f"{link}_index"))
+        return group
+
+    def _kept(self, time_constant_ms: float) -> float:
+        """The share that is left after one step of decay."""
+        return float(np.exp(-self._settings.step_ms / time_constant_ms))
+
+    def _each(self, values: Array) -> Array:
+        return np.repeat(values, self.lanes)
+
+    def _indices(self, values: Array) -> Array:
+        return (values[:, None] * self.lanes + np.arange(self.lanes)).astype(np.int32).ravel()
