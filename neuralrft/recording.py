@@ -189,7 +189,7 @@ def brian2_network(
             f"that is {neurons:,} neurons, and the limit is {10**7:,}; choose fewer trials"
         )
     warn_if_slow()
-    simulator = Simulator(run.network, len(chosen))
+    simulator = Simulator(run.network, len(chosen), exposed=True)
     simulator.load(_counts(run, chosen), run.seed, chosen)
     return simulator
 

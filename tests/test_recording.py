@@ -32,15 +32,35 @@ def test_the_reach_firms_up_as_time_passes(spikes, trials):
     assert course.output_var.iloc[0] > 9 * course.output_var.iloc[-1]
 
 
-def test_a_brian2_user_can_monitor_and_extend_the_network(trials):
+def test_a_brian2_user_can_monitor_every_layer(trials):
+    built = rft.brian2_network("transform", which=[1, 4], **RUN)
+    import brian2
+
+    monitors = {name: brian2.SpikeMonitor(built.layer(name)) for name in ("retinal", "output")}
+    whole = brian2.SpikeMonitor(built.network["inputs"])
+    potentials = brian2.StateMonitor(built.layer("output"), "v", True, when="before_thresholds")
+    assert type(built.network) is brian2.Network
+    built.network.add(monitors, whole, potentials)
+    built.network.run(built.duration)
+    for name, monitor in monitors.items():
+        lanes = monitor.count[:].reshape(-1, 2).sum(axis=0)
+        assert lanes.tolist() == trials[name][[1, 4]].sum(axis=1).values.tolist()
+    assert whole.num_spikes > monitors["retinal"].num_spikes > 0
+    np.testing.assert_array_equal((potentials.v[:] >= 1).sum(axis=1), monitors["output"].count[:])
+
+
+def test_a_brian2_user_can_drive_a_layer(trials):
     built = rft.brian2_network("transform", which=4, **RUN)
     import brian2
 
-    monitor = brian2.SpikeMonitor(built.layer("output"))
-    assert type(built.network) is brian2.Network
-    built.network.add(monitor)
+    field, counts = built.layer("output.field"), built.network["somas"].count
+    pulse = brian2.SpikeGeneratorGroup(1, [0], [20] * brian2.ms, clock=field.clock)
+    drive = brian2.Synapses(pulse, field, on_pre="v_post += 1", clock=field.clock)
+    drive.connect(i=0, j=np.arange(len(field)))
+    built.network.add(pulse, drive)
     built.network.run(built.duration)
-    assert monitor.num_spikes == trials.output[4].sum() > 0
+    assert counts[:][field.start : field.stop].sum() == trials["output.field"][4].sum() + len(field)
+    assert counts[:][field.stop :].sum() > trials.output[4].sum()
 
 
 def test_nwb_is_valid_and_holds_every_spike(spikes, tmp_path):

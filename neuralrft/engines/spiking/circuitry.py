@@ -51,9 +51,8 @@ charge = retained * charge + now - kept * level - 1e12 * int(t - onset > closes)
 level = now
 """
 # The neurons of a unit get one current and their membranes are linear, so it is integrated once.
-_NEURONS = """
-v = charge + own : 1
-own : 1  # what the neuron's start and its own spikes add to its potential
+_SOMAS = """
+v : 1  # the potential, less the unit's charge
 retained : 1 (shared, constant)
 dead_time : second (shared, constant)
 count : integer
@@ -77,24 +76,29 @@ class Circuitry:
         dendrites, axons = self._dendrites(), self._axons()
         units = self._units(dendrites)
         self.network = b2.Network(
-            [self._inputs(axons), axons, self._synapses(axons, dendrites), dendrites],
-            [self._bumps(dendrites), units, self._neurons(units, axons)],
+            [self._generators(axons), axons, self._synapses(axons, dendrites), dendrites],
+            [self._bumps(dendrites), units, self._somas(units, axons)],
             name="neuralrft",
         )
 
-    def subgroup(self, name: str, start: int, stop: int) -> Any:
-        """Some elements of a group, in all lanes."""
-        group = self.network[name]
-        # Brian2 refuses to slice a group with links through an index, though it can follow them.
-        indices = group.variables.indices
-        links = {key: index for key, index in indices.items() if index.endswith("_index")}
-        indices.update(dict.fromkeys(links, "_idx"))
-        try:
-            part = group[start * self.lanes : stop * self.lanes]
-        finally:
-            indices.update(links)
-        part.variables.indices.update(links)
-        return part
+    def expose(self) -> None:
+        """Add ``inputs`` and ``neurons``: the same cells, as groups that a user can slice.
+
+        Brian2 cannot slice a generator, nor a group that has links through an index.
+        """
+        somas, units = self.network["somas"], self.network["units"]
+        # With the charge moved over in every step, v is the whole potential.
+        somas.run_regularly("v += charge", when="after_groups", name="somas_fill")
+        units.run_regularly("charge = 0", when="after_groups", order=1, name="units_empty")
+        for name, source, model in (
+            ("inputs", self.network["generators"], ""),
+            ("neurons", somas, "v : 1 (linked)"),
+        ):
+            view = self._group(name, len(source) // self.lanes, model)
+            view.variables.add_reference("_spikespace", source)
+            view.events["spike"], view.thresholder["spike"] = None, somas.thresholder["spike"]
+            self.network.add(view)
+        self.network["neurons"].v = self._b2.linked_var(somas, "v")
 
     def state(self, group: str, name: str) -> Array:
         """A variable as an array (elements, lanes) that writes through."""
@@ -138,20 +142,20 @@ class Circuitry:
         group.run_regularly(_UNIT_STEP, when="groups", order=1, name="units_step")
         return group
 
-    def _neurons(self, units: Any, axons: Any) -> Any:
+    def _somas(self, units: Any, axons: Any) -> Any:
         parts, settings = self._parts, self._settings
         unit_of = parts.unit_of[parts.input_neurons :]
         group = self._group(
-            "neurons",
+            "somas",
             len(unit_of),
-            _NEURONS,
+            _SOMAS,
             {
                 "charge": (units, "charge", unit_of - parts.input_units),
                 "sent": (axons, "entering", unit_of),
             },
-            threshold="v >= 1",
+            threshold="v + charge >= 1",
             # A reset to zero would lose charge, and certainty with it.
-            reset="own -= 1; count += 1; sent += 1",
+            reset="v -= 1; count += 1; sent += 1",
             # A neuron fires at most once a step anyway.
             refractory="dead_time" if settings.refractory_ms > settings.step_ms else False,
         )
@@ -159,7 +163,7 @@ class Circuitry:
         group.resetter["spike"].when = "after_thresholds"
         if settings.leak_ms:
             group.retained = self._kept(settings.leak_ms)
-            group.run_regularly("own *= retained", when="groups", name="neurons_leak")
+            group.run_regularly("v *= retained", when="groups", name="somas_leak")
         return group
 
     def _axons(self) -> Any:
@@ -171,10 +175,12 @@ class Circuitry:
         group.set_event_schedule("spike", when="before_synapses", order=1)
         return group
 
-    def _inputs(self, axons: Any) -> Any:
+    def _generators(self, axons: Any) -> Any:
         parts, b2 = self._parts, self._b2
         unit_of = self._indices(parts.unit_of[: parts.input_neurons])
-        group = b2.SpikeGeneratorGroup(len(unit_of), [], [] * b2.ms, clock=self.clock, name="inputs")
+        group = b2.SpikeGeneratorGroup(
+            len(unit_of), [], [] * b2.ms, clock=self.clock, name="generators"
+        )
         # These spikes enter their axons by a reset too, ten times as fast as through synapses.
         group.variables.add_array("sent_index", len(unit_of), values=unit_of, dtype=np.int32)
         group.variables.add_reference("sent", axons, "entering", index="sent_index")

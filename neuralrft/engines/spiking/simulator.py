@@ -15,7 +15,7 @@ from neuralrft.errors import unknown
 from neuralrft.network.layers import Network
 
 _FRESH = {
-    "neurons": ("count",),
+    "somas": ("count",),
     "units": ("level", "charge"),
     "axons": ("spikes",),
     "dendrites": ("slow",),
@@ -26,15 +26,18 @@ class Simulator:
     """Brian2 objects for `lanes` trials at once. Neuron n of lane k has index n · lanes + k.
 
     Attributes:
-        network: the plain ``brian2.Network``. Its neurons are in ``inputs`` and ``neurons``.
+        network: the plain ``brian2.Network``. If `exposed`, it has the groups ``inputs`` and
+            ``neurons``, which `layer` slices.
         duration: how long one trial must run, as a Brian2 time.
         busiest: the most spikes of an input neuron in a trial, since the last `load`.
     """
 
-    def __init__(self, description: Network, lanes: int) -> None:
+    def __init__(self, description: Network, lanes: int, exposed: bool = False) -> None:
         self.description, self.lanes, self.busiest = description, lanes, 0
         self._parts = parts = anatomy(description)
         self._built = Circuitry(description, lanes)
+        if exposed:
+            self._built.expose()
         self.network, self._dt = self._built.network, self._built.dt
         self.duration = parts.period * self._dt
         self._copies = np.diff(parts.first_neuron)[parts.input_units :]
@@ -50,8 +53,8 @@ class Simulator:
         group, first = ("inputs", 0)
         if units.start >= parts.input_units:
             group, first = "neurons", parts.input_neurons
-        start, stop = parts.first_neuron[[units.start, units.stop]] - first
-        return self._built.subgroup(group, int(start), int(stop))
+        start, stop = (parts.first_neuron[[units.start, units.stop]] - first) * self.lanes
+        return self.network[group][int(start) : int(stop)]
 
     def load(self, counts: Array, seed: int, trials: Sequence[int]) -> None:
         """Queue some trials, to run in rounds of `lanes` from now on, and begin the first round."""
@@ -61,21 +64,21 @@ class Simulator:
         self._rounds, self.busiest = range(0, len(trials), self.lanes), 0
         self._room = int(np.add.reduceat(self._counts.sum(axis=1), self._rounds).max())
         neuron, step = self._begin(0)
-        self.network["inputs"].set_spikes(neuron, step * self._dt, sorted=True)
+        self.network["generators"].set_spikes(neuron, step * self._dt, sorted=True)
 
     def run(self, collect: Callable[[Array], None]) -> None:
         """Run the loaded rounds in one call of Brian2.
 
         After each, `collect` gets the spike counts (inner neurons, lanes).
         """
-        step, period, inputs = 0, self._parts.period, self.network["inputs"].variables
+        step, period, inputs = 0, self._parts.period, self.network["generators"].variables
 
         def between_rounds() -> None:
             nonlocal step
             turn, within = divmod(step, period)
             if turn and not within:
-                collect(self._built.state("neurons", "count"))
-                # set_spikes cannot be called during a run, and all rounds at once would fill memory.
+                collect(self._built.state("somas", "count"))
+                # set_spikes cannot be called in a run, and all rounds at once would fill memory.
                 arrays = inputs["neuron_index"], inputs["_timebins"]
                 for array, values in zip(arrays, self._begin(self._rounds[turn]), strict=True):
                     array.get_value()[:] = values
@@ -91,11 +94,11 @@ class Simulator:
         if step < len(self._rounds) * period:
             # If the user imported Brian2 first, it turns Ctrl-C into a quiet early stop.
             raise KeyboardInterrupt
-        collect(self._built.state("neurons", "count"))
+        collect(self._built.state("somas", "count"))
 
     def run_recorded(self) -> tuple[Array, Array, Array]:
         """`run`, returning for each spike its place among the loaded trials, neuron and step."""
-        groups, now = {"inputs": 0, "neurons": self._parts.input_neurons}, self._now()
+        groups, now = {"generators": 0, "somas": self._parts.input_neurons}, self._now()
         monitors = [brian.load().SpikeMonitor(self.network[g], name=f"{g}_monitor") for g in groups]
         self.network.add(monitors)
         self.run(lambda _: None)
@@ -124,7 +127,7 @@ class Simulator:
 
         # A unit's neurons start evenly staggered, so that they fire in turns.
         offsets = np.repeat(starts / self._copies[:, None], self._copies, axis=0)
-        np.add(offsets, self._stagger, out=state("neurons", "own"))
+        np.add(offsets, self._stagger, out=state("somas", "v"))
         for group, names in _FRESH.items():
             for name in names:
                 state(group, name)[:] = 0
