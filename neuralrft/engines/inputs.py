@@ -19,7 +19,8 @@ def input_counts(
     network: Network, senses: Mapping[str, Belief], rows: Array, seed: int, trials: range
 ) -> Array:
     """Poisson counts (trials, input units). `rows` says which case of `senses` each trial is."""
-    counts = np.empty((len(trials), sum(network.layers[n].size for n in network.inputs)), np.int32)
+    units = sum(network.layers[name].size for name in network.inputs)
+    counts = np.empty((len(trials), units), np.int32, order="F")
     for name, own in by_population(network, counts).items():
         means = mean_counts(network.inputs[name], senses[network.layers[name].node])
         if means.max() > MAX_MEAN_COUNT:

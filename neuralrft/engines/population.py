@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neuralrft.circuit import Array
-from neuralrft.engines.streams import blocks
+from neuralrft.engines.streams import blocks, stream
 from neuralrft.network.layers import Network
 from neuralrft.network.rates import activity
 
@@ -23,16 +23,16 @@ def respond(
     network: Network, counts: Array, record: Sequence[str], seed: int, trials: range
 ) -> Response:
     """Run input `counts` (trials, input units) through the network. `trials` begins a block."""
-    scales = np.array([layer.spikes * bool(layer.drive) for layer in network.layers.values()])
+    scales = {name: np.float32(network.layers[name].spikes) for name in record}
+    if not network.settings.poisson_layers:
+        found, _ = activity(network, counts, record, stream(seed, "inner layers"))
+        return Response({name: np.multiply(v, scales[name], out=v) for name, v in found.items()})
     parts = [
         activity(network, counts[rows], record, rng)
         for rng, rows in blocks(seed, "inner layers", trials)
     ]
     spikes = {
-        name: np.concatenate([found[name] for found, _ in parts]) * network.layers[name].spikes
-        for name in record
+        name: np.rint(np.concatenate([found[name] for found, _ in parts]) * scale)
+        for name, scale in scales.items()
     }
-    if not network.settings.poisson_layers:
-        return Response(spikes)
-    whole = {name: np.rint(values) for name, values in spikes.items()}
-    return Response(whole, float(sum(totals @ scales for _, totals in parts)))
+    return Response(spikes, sum(fired for _, fired in parts))

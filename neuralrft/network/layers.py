@@ -169,6 +169,7 @@ def rows(weights: Weights) -> int:
 
 def bump(offset: Any) -> Any:
     """The quadratic B-spline. Copies of it one apart sum to 1 and keep the centre of mass."""
-    distance = np.abs(offset)
-    outer, inner = np.maximum(1.5 - distance, 0.0), np.maximum(0.5 - distance, 0.0)
-    return 0.5 * outer * outer - 1.5 * inner * inner
+    # Python's floats would make Numba work in double precision.
+    zero, near, far = np.float32(0), np.float32(0.5), np.float32(1.5)
+    outer, inner = np.maximum(far - np.abs(offset), zero), np.maximum(near - np.abs(offset), zero)
+    return near * outer * outer - far * inner * inner

@@ -3,17 +3,17 @@
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from functools import lru_cache, reduce
-from typing import NamedTuple
+from operator import iadd
 
 import numpy as np
 from numba import njit
 
 from neuralrft.circuit import Array
-from neuralrft.network.layers import Network, Weights, bump, rows
+from neuralrft.network.layers import Network, Weights, bump
+from neuralrft.network.synapses import Synapses, synapses
 
 #: Trials computed side by side. A unit that is silent in all of them is skipped.
-_LANES = 128
-_KINDS = {"tonic": 0, "input": 1, "sum": 2, "gain field": 3, "sharpen": 4}
+_LANES = 256
 
 
 class Noise(IntEnum):
@@ -24,40 +24,19 @@ class Noise(IntEnum):
     ROUNDING = 2
 
 
-class Synapses(NamedTuple):
-    """All weights of a network, by source unit, onto dendrites that stand in one row."""
-
-    # For each layer: its kind, first unit, first drive, first gain, first pool and last dendrite.
-    layers: Array
-    starts: Array  # where each unit's synapses begin
-    targets: Array
-    weights: Array
-    alive: Array
-
-
 @lru_cache(maxsize=4)
-def synapses(network: Network) -> Synapses:
-    table, sources, targets, weights, at = [], [], [], [], 0
-    for layer in network.layers.values():
-        row = [_KINDS[layer.kind], network.slices[layer.name].start]
-        for part in (layer.drive, layer.gain, layer.pool):
-            row.append(at)
-            for source, matrix in part.items():
-                dendrite, unit = np.nonzero(matrix)
-                sources.append(unit + network.slices[source].start)
-                targets.append(dendrite + at)
-                weights.append(matrix[dendrite, unit])
-            at += rows(part)
-        table.append([*row, at])
-    source_of = np.concatenate(sources)
-    order = np.argsort(source_of, kind="stable")
-    return Synapses(
-        np.array([*table, [0, network.units, at, at, at, at]]),
-        np.searchsorted(source_of[order], np.arange(network.units + 1)),
-        np.concatenate(targets)[order],
-        np.concatenate(weights)[order],
-        np.concatenate([layer.alive for layer in network.layers.values()]) > 0,
+def _prepared(network: Network) -> tuple[Synapses, Array, Array]:
+    """The synapses as `_run` takes them, and each layer's own noise and spikes."""
+    layers, wired = network.layers.values(), synapses(network)
+    inner = Noise.POISSON if network.settings.poisson_layers else Noise.NONE
+    # Unsigned indices spare a test for negative ones.
+    wired = wired._replace(
+        starts=wired.starts.astype(np.uint32),
+        targets=wired.targets.astype(np.uint32),
+        weights=wired.weights.astype(np.float32),
     )
+    noise = np.array([inner if layer.drive else Noise.NONE for layer in layers])
+    return wired, noise, np.array([layer.spikes for layer in layers])
 
 
 def activity(
@@ -67,36 +46,35 @@ def activity(
     rng: np.random.Generator,
     noise: Array | None = None,
     spikes: Array | None = None,
-) -> tuple[dict[str, Array], Array]:
-    """The activity (trials, units) of the layers in `record`, and each layer's over all trials.
+) -> tuple[dict[str, Array], float]:
+    """The activity (trials, units) of the layers in `record`, and the spikes of all noisy layers.
 
-    `counts` is (trials, input units). `noise` and `spikes`, one for each layer, default to what
-    the network states.
+    `counts` is (trials, input units), and is read fastest in Fortran order. `noise` and `spikes`,
+    one for each layer, default to what the network states.
     """
-    layers = network.layers.values()
-    if noise is None:
-        inner = Noise.POISSON if network.settings.poisson_layers else Noise.NONE
-        noise = np.array([inner if layer.drive else Noise.NONE for layer in layers])
-    if spikes is None:
-        spikes = np.array([layer.spikes for layer in layers])
+    wired, own_noise, own_spikes = _prepared(network)
     slots, where, at = np.full(network.units, -1), {}, 0
     for name in dict.fromkeys(record):
         where[name] = slice(at, at + network.layers[name].size)
         slots[network.slices[name]] = np.arange(at, at := where[name].stop)
     recorded = np.zeros((at, len(counts)), dtype=np.float32)
-    totals = np.zeros(len(layers))
-    wired = synapses(network)
-    _run(
-        *wired._replace(weights=wired.weights.astype(np.float32)),
-        np.ascontiguousarray(counts, dtype=np.int32),
-        noise.astype(np.int64),
-        spikes,
+    fired = _run(
+        *wired,
+        np.ascontiguousarray(counts.T, dtype=np.int32),
+        (own_noise if noise is None else noise).astype(np.int64),
+        own_spikes if spikes is None else spikes,
         rng,
         slots,
         recorded,
-        totals,
+        _rows(wired.layers[-1, 5] + 3),
     )
-    return {name: recorded[part].T for name, part in where.items()}, totals
+    return {name: recorded[part].T for name, part in where.items()}, fired
+
+
+def _rows(count: int) -> Array:
+    """Room for some rows of lanes, which begins where a line of the processor's cache does."""
+    room = np.empty(count * _LANES + 16, dtype=np.float32)
+    return room[-room.ctypes.data % 64 // 4 :][: count * _LANES].reshape(count, _LANES)
 
 
 _bump = njit(inline="always")(bump)
@@ -115,102 +93,116 @@ def _run(
     rng: np.random.Generator,
     slots: Array,
     recorded: Array,
-    totals: Array,
-) -> None:
-    zero, one = np.float32(0), np.float32(1)
-    dendrites = np.zeros((layers[-1, 5], _LANES), dtype=np.float32)
+    room: Array,
+) -> float:
+    """Every loop runs over all lanes, used or not, so that it compiles to a few vector steps."""
+    zero, one, whole, u = np.float32(0), np.float32(1), 0.0, np.uint64
+    divisor, shaped, product, dendrites = room[0], room[1], room[2], room[3:]
     driven = np.zeros(len(dendrites), dtype=np.bool_)
-    divisor, shaped, fired = np.empty((3, _LANES), dtype=np.float32)
-    for first in range(0, len(counts), _LANES):
-        lanes = min(_LANES, len(counts) - first)
+    for first in range(0, counts.shape[1], _LANES):
+        lanes = min(_LANES, counts.shape[1] - first)
         for layer in range(len(layers) - 1):
             kind, base, drive, gain, pool, _ = layers[layer]
-            gains = max(pool - gain, 1)
-            for t in range(lanes):
-                divisor[t] = one
+            gains, noisy = max(pool - gain, 1), noise[layer] > 0
             if kind >= 3:
-                for t in range(lanes):
-                    divisor[t] = one / dendrites[pool, t] if dendrites[pool, t] > 0 else zero
+                if not driven[pool]:
+                    continue
+                for t in range(_LANES):
+                    divisor[t] = one / dendrites[u(pool), t] if dendrites[u(pool), t] > 0 else zero
+            if kind == 4:
+                for k in range(drive, gain):
+                    if not driven[k]:
+                        dendrites[k] = zero
             for i in range((layers[layer + 1, 1] - base) // gains):
-                if kind == 0:
-                    shaped[:] = one
-                elif kind == 1:
+                any_ = False
+                if kind <= 1:
+                    for t in range(lanes, _LANES):
+                        shaped[t] = zero
                     for t in range(lanes):
-                        shaped[t] = counts[first + t, base + i - 1]
+                        shaped[t] = counts[u(base + i - 1), u(first + t)] if kind else one
+                        any_ |= shaped[t] > 0
                 elif kind == 4:
-                    if not driven[drive + i]:
-                        dendrites[drive + i] = zero
-                    for t in range(lanes):
-                        offset = dendrites[drive + i, t] * divisor[t]
-                        shaped[t] = _bump(offset) if divisor[t] > 0 else zero
+                    for t in range(_LANES):
+                        offset = dendrites[u(drive), t] + np.float32(i) * dendrites[u(drive + 1), t]
+                        shaped[t] = _bump(offset * divisor[t]) if divisor[t] > 0 else zero
+                        any_ |= shaped[t] > 0
                 elif not driven[drive + i]:
                     continue
+                elif kind == 3:
+                    for t in range(_LANES):
+                        shaped[t] = max(dendrites[u(drive + i), t], zero) * divisor[t]
+                        any_ |= shaped[t] > 0
                 else:
-                    for t in range(lanes):
-                        shaped[t] = max(dendrites[drive + i, t], zero) * divisor[t]
+                    for t in range(_LANES):
+                        shaped[t] = max(dendrites[u(drive + i), t], zero)
+                        any_ |= shaped[t] > 0
+                if not any_:
+                    continue
                 for j in range(gains):
-                    unit = base + i * gains + j
-                    if not alive[unit] or (kind >= 3 and not driven[gain + j]):
+                    unit, row = u(base + i * gains + j), u(1)
+                    if not alive[unit]:
                         continue
-                    total = zero
                     if kind >= 3:
-                        for t in range(lanes):
-                            fired[t] = shaped[t] * dendrites[gain + j, t]
-                            total += fired[t]
-                    else:
-                        for t in range(lanes):
-                            fired[t] = shaped[t]
-                            total += fired[t]
-                    if total > 0 and noise[layer]:
-                        total = _in_spikes(fired[:lanes], spikes[layer], noise[layer], rng)
-                    if total == 0:
-                        continue
-                    totals[layer] += total
+                        if not driven[u(gain + j)]:
+                            continue
+                        any_, row = False, u(2)
+                        for t in range(_LANES):
+                            product[t] = shaped[t] * dendrites[u(gain + j), t]
+                            any_ |= product[t] > 0
+                        if not any_:
+                            continue
+                    if noisy:
+                        whole += _in_spikes(room[row, :lanes], spikes[layer], noise[layer], rng)
                     if slots[unit] >= 0:
                         for t in range(lanes):
-                            recorded[slots[unit], first + t] = fired[t]
-                    for synapse in range(starts[unit], starts[unit + 1]):
-                        target, weight = dendrites[targets[synapse]], weights[synapse]
-                        if driven[targets[synapse]]:
-                            for t in range(lanes):
-                                target[t] += weight * fired[t]
+                            recorded[u(slots[unit]), u(first + t)] = room[row, t]
+                    for synapse in range(starts[unit], starts[unit + u(1)]):
+                        target, weight = targets[synapse], weights[synapse]
+                        if driven[target]:
+                            for t in range(_LANES):
+                                dendrites[target, t] += weight * room[row, t]
                         else:
-                            driven[targets[synapse]] = True
-                            for t in range(lanes):
-                                target[t] = weight * fired[t]
-            if kind >= 3:
-                dendrites[pool] = zero
+                            driven[target] = True
+                            for t in range(_LANES):
+                                dendrites[target, t] = weight * room[row, t]
         driven[:] = False
+    return whole
 
 
 @njit(cache=True, nogil=True)
-def _in_spikes(fired: Array, spikes: float, noise: int, rng: np.random.Generator) -> np.float32:
+def _in_spikes(fired: Array, spikes: float, noise: int, rng: np.random.Generator) -> float:
+    total = 0.0
     for t in range(len(fired)):
         mean = fired[t] * spikes
         if mean > 0:
             count = rng.poisson(mean) if noise == 1 else np.floor(mean + rng.random())
-            fired[t] = count / spikes
-    return np.float32(fired.sum())
+            fired[t], total = count / spikes, total + count
+    return total
 
 
 def dense_activity(network: Network, counts: Mapping[str, Array]) -> dict[str, Array]:
     """Every noiseless layer by plain matrix products: the definition that `activity` keeps."""
+    # Inside, trials come last, which gives NumPy long rows to work on.
     found: dict[str, Array] = {}
 
     def summed(weights: Weights) -> Array:
-        return reduce(np.add, (np.dot(found[source], w.T) for source, w in weights.items()))
+        return reduce(iadd, (np.dot(w, found[source]) for source, w in weights.items()))
 
     for name, layer in network.layers.items():
         if layer.kind == "tonic":
-            units = np.ones_like(next(iter(counts.values()))[:, :1])
+            units = np.ones_like(next(iter(counts.values())).T[:1])
         elif layer.kind == "input":
-            units = counts[name]
-        elif layer.kind == "sum":
-            units = np.maximum(summed(layer.drive), 0)
+            units = counts[name].T
         else:
-            pool = summed(layer.pool)
-            ratio = summed(layer.drive) / np.where(pool > 0, pool, np.inf)
-            shaped = bump(ratio) * (pool > 0) if layer.kind == "sharpen" else np.maximum(ratio, 0)
-            units = (shaped[:, :, None] * summed(layer.gain)[:, None]).reshape(len(pool), -1)
-        found[name] = units if layer.alive.all() else units * layer.alive
-    return found
+            units = summed(layer.drive)
+            if layer.pool:
+                pool = summed(layer.pool)
+                units /= np.where(pool > 0, pool, np.inf)
+            if layer.kind == "sharpen":
+                units = bump(units) * (summed(layer.gain) * (pool > 0))
+            else:
+                np.maximum(units, 0, out=units)
+            if layer.kind == "gain field":
+                units = (units[:, None] * summed(layer.gain)).reshape(layer.size, -1)
+        found[name] = units if layer.alive.all() else units * layer.alive[:, None]
+    return {name: units.T for name, units in found.items()}

@@ -13,7 +13,7 @@ import numpy as np
 from neuralrft.circuit import Array
 from neuralrft.errors import InputError
 from neuralrft.network.layers import Network
-from neuralrft.network.rates import synapses
+from neuralrft.network.synapses import synapses
 
 MAX_NEURONS = 5_000_000
 #: A trial runs on for this many time constants of the input synapses after the input ends.
@@ -31,7 +31,7 @@ class Anatomy:
     depth: Array  # of each unit: the longest path to it from the inputs
     reads: Array  # (3, units); a sum's gain and pool are the dendrite that stays at 1
     traces: int  # dendrites with synapses; then comes the one that stays at 1, then the bumps
-    bumps: Array  # (2, sharpening units): the drive and the pool whose ratio each bump shapes
+    bumps: Array  # (3, sharpening units): the first drive, the pool, and the place in the layer
     upstream: Array  # of each segment: the one before it, or else the last, which stays empty
     pre: Array  # of each synapse: its segment, dendrite and weight
     post: Array
@@ -74,7 +74,8 @@ def anatomy(network: Network) -> Anatomy:
             reads[1:, network.slices[layer.name]] = gain[k] + j, np.full(layer.size, pool[k])
 
     sharpens = np.repeat([layer.kind == "sharpen" for layer in layers], sizes)
-    bumps = reads[::2, sharpens].copy()
+    first = np.repeat(drive, sizes)
+    bumps = np.array([first, reads[2], reads[0] - first])[:, sharpens]
     reads[0, sharpens], reads[2, sharpens] = constant + 1 + np.arange(sharpens.sum()), constant
 
     # Short paths are delayed to match long ones. A pool that lagged its layer would bias it.

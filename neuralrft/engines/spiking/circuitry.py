@@ -28,7 +28,7 @@ slow *= slow_kept
 """
 # x + abs(x) rectifies much faster than clip, which Brian2 does not inline.
 _BUMP_STEP = """
-distance = abs(drive) / (abs(pool) + 1e-100)
+distance = abs(first + place * step) / (abs(pool) + 1e-100)
 outer = 1.5 - distance
 inner = 0.5 - distance
 heard = int(pool > 1e-100)
@@ -115,14 +115,14 @@ class Circuitry:
         return group
 
     def _bumps(self, dendrites: Any) -> list[Any]:
-        drive, pool = self._parts.bumps
-        if not len(drive):
+        first, pool, place = self._parts.bumps
+        if not len(first):
             return []
-        shaped = self._parts.traces + 1 + np.arange(len(drive))
-        links = {"drive": drive, "pool": pool, "shaped": shaped}
-        group = self._group(
-            "bumps", len(drive), "", {name: (dendrites, "x", at) for name, at in links.items()}
-        )
+        shaped = self._parts.traces + 1 + np.arange(len(first))
+        reads = {"first": first, "step": first + 1, "pool": pool, "shaped": shaped}
+        links = {name: (dendrites, "x", at) for name, at in reads.items()}
+        group = self._group("bumps", len(first), "place : 1 (constant)", links)
+        group.place = self._each(place)
         group.run_regularly(_BUMP_STEP, when="groups", order=0, name="bumps_step")
         return [group]
 
