@@ -3,6 +3,7 @@
 Neither side is charged for building or compiling its network.
 """
 
+import gc
 from importlib.util import find_spec
 from typing import Any
 
@@ -24,11 +25,13 @@ RELIABILITY = (0.5, 2.0)
 NENGO_COPIES = 8
 
 
-def one_at_a_time(quick: bool) -> dict[str, Any]:
-    run = plan_run(rft.load_model("gaze"), "spiking", None, "quick" if quick else {}, 2, 0)
+def one_at_a_time(quick: bool) -> list[dict[str, Any]]:
+    """The default run of `gaze`. The loop takes a sample of its trials, from every condition."""
+    settings, repeats = ("quick", 1) if quick else ({}, None)
+    run = plan_run(rft.load_model("gaze"), "spiking", None, settings, repeats, 0)
     trials = range(2 if quick else run.total)
     counts, outputs = run.counts(trials), run.network.find("output")
-    single, some = Simulator(run.network, 1), trials[::9]
+    single, some = Simulator(run.network, 1), trials[:: run.trials]
     single.network.store()
 
     def loop() -> None:
@@ -37,12 +40,24 @@ def one_at_a_time(quick: bool) -> dict[str, Any]:
             single.load(counts[[trial]], 0, [trial])
             single.network.run(single.duration, namespace={})
 
-    ours, theirs = race(
-        lambda: respond(run.network, counts, outputs, 0, trials), loop, repeats=1 if quick else 2
+    def frozen_loop() -> None:
+        # Brian2 collects garbage in every call of run. This leaves it nearly nothing to look at.
+        gc.freeze()
+        loop()
+        gc.unfreeze()
+
+    ours, *loops = race(
+        lambda: respond(run.network, counts, outputs, 0, trials),
+        loop,
+        frozen_loop,
+        repeats=1 if quick else 2,
     )
-    times = [ours / len(trials), theirs / len(some)]
+    plain, frozen = ([ours / len(trials), seconds / len(some)] for seconds in loops)
     note = f"a trial; {run.network.neurons:,} neurons"
-    return row("spiking gaze", "the same network, store and restore", times, 50, note)
+    return [
+        row("spiking gaze", "the same network, store and restore", plain, 50, note),
+        row("spiking gaze", "that loop after gc.freeze()", frozen, None, "a trial"),
+    ]
 
 
 def varied_run(trials: int, seed: int) -> Run:
@@ -145,5 +160,5 @@ def against_nengo(quick: bool) -> dict[str, Any]:
 def run(quick: bool) -> list[dict[str, Any]]:
     if find_spec("nengo") is None:
         print("Nengo is not installed, so its row is left out: pip install nengo")
-        return [one_at_a_time(quick)]
-    return [against_nengo(quick), one_at_a_time(quick)]
+        return one_at_a_time(quick)
+    return [*one_at_a_time(quick), against_nengo(quick)]

@@ -99,8 +99,15 @@ def _run(
     zero, one, whole, u = np.float32(0), np.float32(1), 0.0, np.uint64
     divisor, shaped, product, dendrites = room[0], room[1], room[2], room[3:]
     driven = np.zeros(len(dendrites), dtype=np.bool_)
+    heard = np.zeros(len(counts), dtype=np.bool_)
     for first in range(0, counts.shape[1], _LANES):
         lanes = min(_LANES, counts.shape[1] - first)
+        # In a pass of its own, so that the waits for memory overlap.
+        for k in range(len(counts)):
+            bits = np.int32(0)
+            for t in range(lanes):
+                bits = np.int32(bits | counts[k, u(first + t)])
+            heard[k] = bits != 0
         for layer in range(len(layers) - 1):
             kind, base, drive, gain, pool, _ = layers[layer]
             gains, noisy = max(pool - gain, 1), noise[layer] > 0
@@ -115,12 +122,14 @@ def _run(
                         dendrites[k] = zero
             for i in range((layers[layer + 1, 1] - base) // gains):
                 any_ = False
-                if kind <= 1:
-                    for t in range(lanes, _LANES):
-                        shaped[t] = zero
+                if kind == 0:
+                    shaped[:lanes], shaped[lanes:], any_ = one, zero, True
+                elif kind == 1:
+                    if not heard[base + i - 1]:
+                        continue
+                    any_ = True
                     for t in range(lanes):
-                        shaped[t] = counts[u(base + i - 1), u(first + t)] if kind else one
-                        any_ |= shaped[t] > 0
+                        shaped[t] = counts[u(base + i - 1), u(first + t)]
                 elif kind == 4:
                     for t in range(_LANES):
                         offset = dendrites[u(drive), t] + np.float32(i) * dendrites[u(drive + 1), t]
@@ -153,9 +162,10 @@ def _run(
                             continue
                     if noisy:
                         whole += _in_spikes(room[row, :lanes], spikes[layer], noise[layer], rng)
-                    if slots[unit] >= 0:
+                    slot = slots[unit]
+                    if slot >= 0:
                         for t in range(lanes):
-                            recorded[u(slots[unit]), u(first + t)] = room[row, t]
+                            recorded[u(slot), u(first + t)] = room[row, t]
                     for synapse in range(starts[unit], starts[unit + u(1)]):
                         target, weight = targets[synapse], weights[synapse]
                         if driven[target]:
