@@ -15,7 +15,7 @@ from neuralrft.engines.spiking.simulator import Simulator
 from neuralrft.network.layers import TONIC, Network
 
 # A batch is large enough to hide Brian2's cost for each step, and its synapses stay in the cache.
-_BATCH_NEURONS, _BATCH_SYNAPSES = 250_000, 800_000
+_BATCH_NEURONS, _BATCH_SYNAPSES = 400_000, 800_000
 # A call of Brian2 is long enough to hide its set-up, and monitors a bounded number of spikes.
 _CALL_NEURON_STEPS, _CALL_SPIKES = 3 * 10**9, 3_000_000
 

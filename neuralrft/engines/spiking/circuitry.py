@@ -43,11 +43,13 @@ ceiling : 1 (shared, constant)
 retained : 1 (shared, constant)  # by a membrane, from one step to the next
 level : 1
 charge : 1
+needed : 1  # by a neuron, to reach its threshold of 1
 """
 _UNIT_STEP = """
 wanted = int(pool > 1e-100) * share * gain * 0.5 * (drive + abs(drive)) / (abs(pool) + 1e-100)
 now = wanted * int(wanted < ceiling) + ceiling * int(wanted >= ceiling)
 charge = retained * charge + now - kept * level - 1e12 * int(t - onset > closes)
+needed = 1 - charge
 level = now
 """
 # The neurons of a unit get one current and their membranes are linear, so it is integrated once.
@@ -88,8 +90,8 @@ class Circuitry:
         """
         somas, units = self.network["somas"], self.network["units"]
         # With the charge moved over in every step, v is the whole potential.
-        somas.run_regularly("v += charge", when="after_groups", name="somas_fill")
-        units.run_regularly("charge = 0", when="after_groups", order=1, name="units_empty")
+        somas.run_regularly("v += 1 - needed", when="after_groups", name="somas_fill")
+        units.run_regularly("charge = 0; needed = 1", when="after_groups", order=1, name="units_empty")
         for name, source, model in (
             ("inputs", self.network["generators"], ""),
             ("neurons", somas, "v : 1 (linked)"),
@@ -150,10 +152,10 @@ class Circuitry:
             len(unit_of),
             _SOMAS,
             {
-                "charge": (units, "charge", unit_of - parts.input_units),
+                "needed": (units, "needed", unit_of - parts.input_units),
                 "sent": (axons, "entering", unit_of),
             },
-            threshold="v + charge >= 1",
+            threshold="v >= needed",
             # A reset to zero would lose charge, and certainty with it.
             reset="v -= 1; count += 1; sent += 1",
             # A neuron fires at most once a step anyway.
