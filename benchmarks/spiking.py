@@ -109,13 +109,15 @@ def against_nengo(quick: bool) -> dict[str, Any]:
     feed = ((inputs - centre) / half).reshape(NENGO_COPIES, -1, 4).transpose(1, 0, 2)
     feed = feed.reshape(len(feed), -1)
     dt = network.settings.step_ms / 1000
+    # With a refractory period shorter than the step, its neurons would miss their rates.
+    lif, rates = nengo.LIF(tau_ref=dt), nengo.dists.Uniform(100, 200)
     with nengo.Network(seed=0) as model:
         source = nengo.Node(nengo.processes.PresentInput(feed, dt))
         total = nengo.Node(size_in=NENGO_COPIES)
         for copy, k in np.ndindex(NENGO_COPIES, 2):
             own = points[points[:, k, 0] > 0, k]
             group = nengo.Ensemble(
-                neurons // 2, 2, radius=1.4, max_rates=nengo.dists.Uniform(100, 200), seed=k
+                neurons // 2, 2, radius=1.4, max_rates=rates, neuron_type=lif, seed=k
             )
             nengo.Connection(source[4 * copy + 2 * k : 4 * copy + 2 * k + 2], group, synapse=None)
             nengo.Connection(

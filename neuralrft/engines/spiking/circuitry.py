@@ -91,7 +91,9 @@ class Circuitry:
         somas, units = self.network["somas"], self.network["units"]
         # With the charge moved over in every step, v is the whole potential.
         somas.run_regularly("v += 1 - needed", when="after_groups", name="somas_fill")
-        units.run_regularly("charge = 0; needed = 1", when="after_groups", order=1, name="units_empty")
+        units.run_regularly(
+            "charge = 0; needed = 1", when="after_groups", order=1, name="units_empty"
+        )
         for name, source, model in (
             ("inputs", self.network["generators"], ""),
             ("neurons", somas, "v : 1 (linked)"),
