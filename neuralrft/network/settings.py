@@ -33,13 +33,13 @@ class NetworkSettings(Parameters):
     tuning_seed: Annotated[int, Field(ge=0)] = 0
 
     neurons_per_layer: Annotated[int, Field(ge=1)] | None = None
-    layer_spikes: PositiveFloat = 120.0
+    layer_spikes: PositiveFloat = 160.0
     rounding_noise: PositiveFloat = 0.001
     max_rate_hz: PositiveFloat = 200.0
     duration_ms: Annotated[float, Field(gt=0, le=60_000)] = 200.0
     step_ms: Annotated[float, Field(ge=0.01)] = 4.0
     input_synapse_ms: Annotated[float, Field(gt=0, le=60_000)] = 50.0
-    synapse_ms: PositiveFloat = 6.0
+    synapse_ms: PositiveFloat = 10.0
     leak_ms: PositiveFloat | None = None
     refractory_ms: NonNegativeFloat = 2.0
 
