@@ -84,7 +84,7 @@ def synaptic_input(run: Run) -> np.ndarray:
         rng.random(network.units - len(units))
         step, neuron = spike_trains(rng, np.append(steps, counts), first, steps)
         np.add.at(binned[trial], step, readers[parts.unit_of[neuron]])
-    kept = np.exp(-network.settings.step_ms / network.settings.input_synapse_ms)
+    kept = np.exp(-network.settings.dt_ms / network.settings.input_synapse_ms)
     return lfilter([1], [1, -kept], binned, axis=1)
 
 
@@ -108,7 +108,7 @@ def against_nengo(quick: bool) -> dict[str, Any]:
     # Copies run side by side, which lets Nengo merge their operations, each on trials end to end.
     feed = ((inputs - centre) / half).reshape(NENGO_COPIES, -1, 4).transpose(1, 0, 2)
     feed = feed.reshape(len(feed), -1)
-    dt = network.settings.step_ms / 1000
+    dt = network.settings.dt_ms / 1000
     # With a refractory period shorter than the step, its neurons would miss their rates.
     lif, rates = nengo.LIF(tau_ref=dt), nengo.dists.Uniform(100, 200)
     with nengo.Network(seed=0) as model:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import textwrap
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -19,7 +20,7 @@ from neuralrft.files import PathLike, claim_folder, staged
 from neuralrft.model import Limits, Model
 from neuralrft.models import load_model
 from neuralrft.network.layers import Network
-from neuralrft.network.settings import Settings
+from neuralrft.network.settings import NetworkSettings, Settings
 from neuralrft.runs import Run, plan_run
 from neuralrft.tables import Table, write_table
 from neuralrft.verdict import HEADING, Check, judge
@@ -61,9 +62,13 @@ class Comparison:
             spikes += f" and {run['inner_spikes_per_trial']:,.0f} inner"
         verdict = "matches" if self.passed else "DOES NOT MATCH"
         conditions = f"{run['conditions']:,} condition{'s' * (run['conditions'] > 1)}"
+        changed = self.model.parameters.model_dump(mode="json", exclude_defaults=True)
+        changed |= NetworkSettings(**run["network"]).model_dump(exclude_defaults=True)
+        shown = [f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v}" for k, v in changed.items()]
         lines = [
             f"{run['model']}: the {run['engine']} network {verdict} the analytic model",
             f"{conditions} × {run['trials']:,} trials, seed {run['seed']}",
+            *textwrap.wrap(f"with {', '.join(shown)}" if shown else "", 90),
             *run["lesions"],
             f"{run['neurons']:,} neurons in {run['units']:,} tuned units, {spikes}",
             HEADING,

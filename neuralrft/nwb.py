@@ -81,5 +81,5 @@ def _units(spikes: Spikes) -> Units:
         description="simulated neurons",
         id=np.arange(sum(sizes)),
         columns=columns,
-        resolution=spikes.network.settings.step_ms / 1000,
+        resolution=spikes.network.settings.dt_ms / 1000,
     )

@@ -58,7 +58,7 @@ class Spikes:
     @property
     def duration_ms(self) -> float:
         """The length of a trial: the input, and the time that its traces take to fade."""
-        return anatomy(self.network).period * self.network.settings.step_ms
+        return anatomy(self.network).period * self.network.settings.dt_ms
 
     def time_course(self) -> pd.DataFrame:
         """The reach decoded from the output spikes so far, at each time step of each trial.
@@ -66,7 +66,7 @@ class Spikes:
         `error_deg` is before motor noise. The estimate and its uncertainty have the columns that
         they have in `simulate`. All are NaN until the output fires.
         """
-        step_ms, steps = self.network.settings.step_ms, anatomy(self.network).period
+        step_ms, steps = self.network.settings.dt_ms, anatomy(self.network).period
         so_far = {}
         for name in self.network.find(OUTPUT):
             own = self.table[self.table.layer == name]
@@ -236,6 +236,6 @@ def _record(run: Run, trials: Sequence[int]) -> pd.DataFrame:
             "layer": pd.Categorical.from_codes(layer, run.record),
             "unit": (parts.unit_of[neuron] - starts[layer]).astype(np.int32),
             "neuron": (neuron - parts.first_neuron[starts[layer]]).astype(np.int32),
-            "time_ms": step * network.settings.step_ms,
+            "time_ms": step * network.settings.dt_ms,
         }
     )

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import neuralrft as rft
 from neuralrft.model import Limits
 from neuralrft.verdict import judge
 
@@ -50,3 +51,9 @@ def test_a_network_on_every_limit_passes():
 )
 def test_each_fault_fails_its_own_check(fault, expected):
     assert failures(**fault) == [expected]
+
+
+def test_the_verdict_names_what_is_not_at_its_default():
+    changed = rft.compare("transform", parameters={"gaze_var": 3}, network={"resolution": 12})
+    assert "\nwith gaze_var=3, resolution=12\n" in repr(changed)
+    assert "\nwith " not in repr(rft.compare("transform"))

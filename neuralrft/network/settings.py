@@ -1,5 +1,6 @@
 """Network settings, and the presets and TOML files that hold them."""
 
+import math
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -73,7 +74,12 @@ class NetworkSettings(Parameters):
     @property
     def steps(self) -> int:
         """Time steps in the input window."""
-        return round(self.duration_ms / self.step_ms)
+        return math.ceil(self.duration_ms / self.step_ms - 1e-9)
+
+    @property
+    def dt_ms(self) -> float:
+        """The time step: `step_ms`, or less, so that whole steps fill the input window."""
+        return self.duration_ms / self.steps
 
 
 Settings = NetworkSettings | PathLike | Mapping[str, Any]

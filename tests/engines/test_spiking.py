@@ -80,6 +80,13 @@ def test_no_neuron_fires_within_its_refractory_period():
     assert shortest(1) < 5 <= shortest(5)
 
 
+def test_the_input_lasts_as_long_as_asked_whatever_the_step():
+    times = rft.spikes("transform", network={"duration_ms": 50}, layers="tonic").table
+    beats = times.query("layer == 'tonic'").time_ms
+    assert beats.diff().max() <= 4
+    assert beats.max() + beats.diff().max() == pytest.approx(50)
+
+
 def test_input_neurons_are_poisson_and_fire_once_a_step():
     rng, first_neuron, fired = np.random.default_rng(0), np.array([0, 1, 5]), []
     for count in rng.poisson(40, 2000):

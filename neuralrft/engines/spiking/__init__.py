@@ -82,7 +82,7 @@ def respond(
             simulator.load(counts[at : at + size], seed, trials[at : at + size])
             simulator.run(collect)
             most = max(most, simulator.busiest)
-    return Response(spikes, inner, float(1000 * most / (settings.steps * settings.step_ms)))
+    return Response(spikes, inner, float(1000 * most / settings.duration_ms))
 
 
 def spike_times(

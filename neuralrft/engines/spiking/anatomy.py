@@ -99,7 +99,7 @@ def anatomy(network: Network) -> Anatomy:
         post=wired.targets,
         weight=wired.weights / spikes[source],
         from_input=source < input_units,
-        window=settings.steps + int(np.ceil(_TAIL * settings.input_synapse_ms / settings.step_ms)),
+        window=settings.steps + int(np.ceil(_TAIL * settings.input_synapse_ms / settings.dt_ms)),
     )
 
 

@@ -72,7 +72,7 @@ class Circuitry:
     def __init__(self, description: Network, lanes: int) -> None:
         self.lanes, self._parts, self._settings = lanes, anatomy(description), description.settings
         self._b2 = b2 = brian.load()
-        self.dt = self._settings.step_ms * b2.ms
+        self.dt = self._settings.dt_ms * b2.ms
         self.clock = b2.Clock(self.dt, name="neuralrft_clock")
 
         dendrites, axons = self._dendrites(), self._axons()
@@ -161,9 +161,9 @@ class Circuitry:
             # A reset to zero would lose charge, and certainty with it.
             reset="v -= 1; count += 1; sent += 1",
             # A neuron fires at most once a step anyway.
-            refractory="dead_time" if settings.refractory_ms > settings.step_ms else False,
+            refractory="dead_time" if settings.refractory_ms > settings.dt_ms else False,
         )
-        group.dead_time = np.ceil(settings.refractory_ms / settings.step_ms - 1e-9) * self.dt
+        group.dead_time = np.ceil(settings.refractory_ms / settings.dt_ms - 1e-9) * self.dt
         group.resetter["spike"].when = "after_thresholds"
         if settings.leak_ms:
             group.retained = self._kept(settings.leak_ms)
@@ -235,7 +235,7 @@ class Circuitry:
 
     def _kept(self, time_constant_ms: float) -> float:
         """The share that is left after one step of decay."""
-        return float(np.exp(-self._settings.step_ms / time_constant_ms))
+        return float(np.exp(-self._settings.dt_ms / time_constant_ms))
 
     def _each(self, values: Array) -> Array:
         return np.repeat(values, self.lanes)
