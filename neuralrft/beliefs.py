@@ -5,12 +5,13 @@ Arrays put components first and cases (conditions or trials) last.
 
 from collections.abc import Mapping
 from functools import cache, reduce
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from neuralrft.circuit import OUTPUT, Array, Circuit, Node, Posterior, Transform, apply, given
-from neuralrft.conditions import Conditions
+from neuralrft.circuit import Array, Circuit, Node, Posterior, Transform, apply, given, weighted_sum
+from neuralrft.conditions import Conditions, every
 from neuralrft.errors import InputError
 
 #: Cubature points lie this many SDs out, where they match a Gaussian's fourth moment.
@@ -41,9 +42,11 @@ class Belief(NamedTuple):
 
 def independent(mean: Array, var: Array, present: Array) -> Belief:
     """The belief in a signal whose axes have independent noise."""
-    present = np.broadcast_to(present, mean.shape)
-    cov = np.eye(len(mean))[:, :, None] * np.where(present, var, 0.0)
-    return Belief(mean, cov, present)
+    axes, cases = mean.shape
+    cov, known = np.zeros((axes * axes, cases)), np.empty(mean.shape, bool)
+    cov[:: axes + 1] = var if every(present) else np.where(present, var, 0.0)
+    known[:] = present
+    return Belief(mean, cov.reshape(axes, axes, cases), known)
 
 
 def sense(circuit: Circuit, conditions: Conditions) -> dict[str, Belief]:
@@ -64,7 +67,7 @@ def sense(circuit: Circuit, conditions: Conditions) -> dict[str, Belief]:
         belief = senses[node.name] = independent(mean, var, present)
         conditions.require(np.isfinite(mean), f"the mean of signal {node.name!r} is not finite")
         conditions.require(
-            np.isfinite(belief.var) & (belief.var >= 0),
+            np.isfinite(belief.cov) & (belief.cov >= 0),
             f"the variance of signal {node.name!r} is negative or not finite",
         )
     return senses
@@ -84,32 +87,12 @@ def propagate(circuit: Circuit, senses: Mapping[str, Belief]) -> dict[str, Belie
     return beliefs
 
 
-def evaluate(circuit: Circuit, beliefs: Mapping[str, Belief], noise: Mapping[str, Array]) -> Array:
-    """The output (components, draws, cases) when noisy signals pass through the fixed weights.
-
-    `noise` is each signal's, in SDs, and broadcasts to (components, draws, cases).
-    """
-    # A value is dropped after its last use. Touching fresh memory would take longer than the sums.
-    last_use = {source.name: node for node in circuit for source in node.inputs}
-    values: dict[str, Array] = {}
-    for node in circuit:
-        belief, inputs = beliefs[node.name], [values[source.name] for source in node.inputs]
-        if isinstance(node, Transform):
-            values[node.name] = apply(node, inputs)
-        elif inputs:
-            values[node.name] = _weigh(belief.weights, inputs)
-        else:
-            values[node.name] = np.sqrt(belief.var)[:, None] * noise[node.name]
-            values[node.name] += belief.mean[:, None]
-        for source in node.inputs:
-            if last_use[source.name] is node:
-                values.pop(source.name, None)
-    return values[OUTPUT]
-
-
+@cache
 def star(axes: int) -> Array:
     """Cubature points (axes, 1 + 2 axes) in SDs: the centre, a step up each axis, a step down."""
-    return STEP * np.hstack([np.zeros((axes, 1)), np.eye(axes), -np.eye(axes)])
+    points = STEP * np.hstack([np.zeros((axes, 1)), np.eye(axes), -np.eye(axes)])
+    points.flags.writeable = False
+    return points
 
 
 def transformed(node: Transform, inputs: list[Belief], points: Array) -> Array:
@@ -122,11 +105,16 @@ def transformed(node: Transform, inputs: list[Belief], points: Array) -> Array:
 
 
 @cache
-def _stencil(axes: int) -> tuple[Array, Array, Array]:
-    """The star and then a corner for each pair of axes, and where in it the two steps up are."""
+def _stencil(axes: int) -> tuple[Array, Array]:
+    """The star and then a corner for each pair of axes; and a matrix that takes the changes in
+    a function there to parts whose squares sum to its variance."""
     first, second = np.add(np.triu_indices(axes, 1), 1)
     points = star(axes)
-    return np.hstack([points, points[:, first] + points[:, second]]), first, second
+    points = np.hstack([points, points[:, first] + points[:, second]])
+    values, size = np.eye(points.shape[1]), 1 + 2 * axes
+    twists = (values[size:] - values[first] - values[second] + values[0]) / STEP**2
+    (slopes,), (bends,) = slopes_and_bends(values[None, :size])
+    return points, np.vstack([slopes, bends, twists])
 
 
 def slopes_and_bends(values: Array) -> tuple[Array, Array]:
@@ -141,11 +129,12 @@ def slopes_and_bends(values: Array) -> tuple[Array, Array]:
 
 def root(cov: Array) -> Array:
     """Cholesky factors of covariances that may be singular."""
-    lower = np.zeros_like(cov)
-    lower[0, 0] = np.sqrt(cov[0, 0])
-    if len(cov) == 2:
-        np.divide(cov[1, 0], lower[0, 0], out=lower[1, 0], where=lower[0, 0] > 0)
-        lower[1, 1] = np.sqrt(np.maximum(cov[1, 1] - lower[1, 0] ** 2, 0.0))
+    if len(cov) == 1:
+        return np.sqrt(cov)
+    lower = np.zeros(cov.shape)
+    first = lower[0, 0] = np.sqrt(cov[0, 0])
+    shared = np.divide(cov[1, 0], first, out=lower[1, 0], where=first > 0)
+    lower[1, 1] = np.sqrt(np.maximum(cov[1, 1] - shared * shared, 0.0))
     return lower
 
 
@@ -156,44 +145,54 @@ def inverse(matrix: Array) -> Array:
     a, b, d = matrix[0, 0], matrix[0, 1], matrix[1, 1]
     ridge = 1e-11 * (a + d) + 1e-60
     a, d = a + ridge, d + ridge
-    return np.array([[d, -b], [-b, a]]) / (a * d - b * b)
+    scale, result = 1 / (a * d - b * b), np.empty(matrix.shape)
+    result[0, 0], result[1, 1] = d * scale, a * scale
+    result[0, 1] = result[1, 0] = -b * scale
+    return result
 
 
-def _weigh(weights: tuple[Array, ...], values: list[Array]) -> Array:
-    pairs = zip(weights, values, strict=True)
-    return reduce(np.add, (np.einsum("ijn,j...n->i...n", weight, v) for weight, v in pairs))
+def weigh(weight: Array, value: Array) -> Array:
+    """One input's share (components, ..., cases) of an integration."""
+    return np.asarray(np.einsum("ijn,j...n->i...n", weight, value))
 
 
 def _transform(node: Transform, inputs: list[Belief]) -> Belief:
-    means = [belief.mean for belief in inputs]
     if node.coefficients:
-        mean = apply(node, means)
-        cov = sum(k**2 * belief.cov for k, belief in zip(node.coefficients, inputs, strict=True))
-        return Belief(mean, np.asarray(cov), np.all([belief.present for belief in inputs], axis=0))
-    points, first, second = _stencil(sum(len(mean) for mean in means))
+        means, covs, presents, _ = zip(*inputs, strict=True)
+        mean, cov = apply(node, means), weighted_sum([k * k for k in node.coefficients], covs)
+        return Belief(mean, cov, reduce(np.logical_and, presents))
+    needed = np.concatenate([belief.present for belief in inputs])
+    points, differences = _stencil(len(needed))
     values = transformed(node, inputs, points)
-    present = np.concatenate([belief.present for belief in inputs]).all(axis=0)
-    if not present.all():
-        values = np.where(present, values, 0.0)
-    on_axes, corners = values[:, : 1 + 2 * len(points)], values[:, 1 + 2 * len(points) :]
-    twists = (corners - values[:, first] - values[:, second] + values[:, :1]) / STEP**2
-    parts = np.concatenate([*slopes_and_bends(on_axes), twists], axis=1)
-    mean = values[:, 0]
-    return Belief(
-        mean, np.einsum("ikn,jkn->ijn", parts, parts), np.broadcast_to(present, mean.shape)
-    )
+    present = np.empty(values[:, 0].shape, bool)
+    present[:] = True if every(needed) else needed.all(axis=0)
+    if not every(present):
+        values = np.where(present[0], values, 0.0)
+    # With the centre taken off first, inputs with no noise give a variance of exactly zero.
+    parts = differences @ (values - values[:, :1])
+    return Belief(values[:, 0], np.einsum("ikn,jkn->ijn", parts, parts), present)
+
+
+def _inverse_where(present: Array, matrix: Array) -> Array:
+    """`inverse`, with zeros on any axis that is not `present`."""
+    result = inverse(matrix)
+    if not every(present):
+        result *= present[:, None] & present
+    return result
 
 
 def _integrate(node: Node, inputs: list[Belief]) -> Belief:
-    if len({len(belief.mean) for belief in inputs}) > 1:
+    means, _, presents, _ = zip(*inputs, strict=True)
+    if len(set(map(len, means))) > 1:
         raise InputError(f"the inputs of {node.name!r} differ in their number of components")
-    if np.any(sum(belief.present & (belief.var == 0) for belief in inputs) > np.int64(1)):
+    exact = [belief.present & (belief.var == 0) for belief in inputs]
+    if any(np.count_nonzero(a & b) for a, b in combinations(exact, 2)):
         raise InputError(f"{node.name!r} cannot weigh two inputs that both have zero variance")
-    precisions = [inverse(b.cov) * (b.present[:, None] & b.present) for b in inputs]
-    present = np.any([belief.present for belief in inputs], axis=0)
-    cov = inverse(np.sum(precisions, axis=0)) * (present[:, None] & present)
+    precisions = [_inverse_where(belief.present, belief.cov) for belief in inputs]
+    present = reduce(np.logical_or, presents)
+    cov = _inverse_where(present, reduce(np.add, precisions))
     weights = tuple(np.einsum("ijn,jkn->ikn", cov, precision) for precision in precisions)
-    return Belief(_weigh(weights, [belief.mean for belief in inputs]), cov, present, weights)
+    return Belief(reduce(np.add, map(weigh, weights, means)), cov, present, weights)
 
 
 def _posterior(node: Posterior, inputs: list[Belief]) -> Belief:

@@ -7,9 +7,9 @@ return an array, or a pair of arrays.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,6 +26,7 @@ Combination = Mapping[str, float]
 AnyNode = TypeVar("AnyNode", bound="Node")
 
 OUTPUT = "output"
+_PAIRS = (tuple, list)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -121,11 +122,17 @@ def _unit(inputs: tuple[Node, ...]) -> str:
     return getattr(inputs[0], "unit", "")
 
 
-def _weighted_sum(name: str, inputs: tuple[Node, ...], weights: tuple[float, ...]) -> Transform:
+def weighted_sum(weights: Sequence[float], values: Sequence[Array]) -> Array:
+    """Σ weight · value, with no pass over an array to multiply it by ±1."""
+    total = weights[0] * values[0] if weights[0] != 1 or len(values) == 1 else values[0]
+    for k, value in zip(weights[1:], values[1:], strict=True):
+        total = total - value if k == -1 else total + (value if k == 1 else k * value)
+    return total
+
+
+def _linear(name: str, inputs: tuple[Node, ...], weights: tuple[float, ...]) -> Transform:
     def function(*values: Array) -> Any:
-        return reduce(
-            np.add, (k * v if k != 1 else v for k, v in zip(weights, values, strict=True))
-        )
+        return weighted_sum(weights, values)
 
     return _alike(replace(transform(name, function, *inputs), coefficients=weights))
 
@@ -142,19 +149,19 @@ def _alike(node: AnyNode) -> AnyNode:
 
 def add(name: str, first: Node, second: Node) -> Transform:
     """The transform `first` + `second`."""
-    return _weighted_sum(name, (first, second), (1.0, 1.0))
+    return _linear(name, (first, second), (1.0, 1.0))
 
 
 def subtract(name: str, first: Node, second: Node) -> Transform:
     """The transform `first` − `second`."""
-    return _weighted_sum(name, (first, second), (1.0, -1.0))
+    return _linear(name, (first, second), (1.0, -1.0))
 
 
 def scale(
     name: str, factor: float, node: Node, *, unit: str | None = None, true: Given | None = None
 ) -> Transform:
     """The transform `factor` · `node`."""
-    return replace(_weighted_sum(name, (node,), (factor,)), unit=unit or node.unit, true=true)
+    return replace(_linear(name, (node,), (factor,)), unit=unit or node.unit, true=true)
 
 
 def integrate(name: str, *inputs: Node, true: Given | None = None) -> Integration:
@@ -194,15 +201,16 @@ class Circuit:
     def __iter__(self) -> Iterator[Node]:
         return iter(self.nodes.values())
 
-    @property
-    def signals(self) -> list[Signal]:
-        return [node for node in self if isinstance(node, Signal)]
+    @cached_property
+    def signals(self) -> tuple[Signal, ...]:
+        return tuple(node for node in self if isinstance(node, Signal))
 
 
 def components(value: Any, shape: tuple[int, ...]) -> Array:
     """`value` as floats of shape (components, *shape)."""
-    if not isinstance(value, tuple | list) and np.ndim(value) <= len(shape):
-        value = (value,)
+    if not isinstance(value, _PAIRS):
+        value = np.asarray(value)
+        value = value if value.ndim > len(shape) else (value,)
     if len(value) > 2:
         raise InputError(f"a value has one or two components, but one has {len(value)}")
     stacked = np.empty((len(value), *shape))
@@ -221,12 +229,14 @@ def bare(value: Array) -> Array:
     return value[0] if len(value) == 1 else value
 
 
-def apply(node: Transform, values: list[Array]) -> Array:
+@np.errstate(all="ignore")
+def apply(node: Transform, values: Sequence[Array]) -> Array:
     """A transform of values (components, ...). It is NaN where the function is undefined."""
-    if node.coefficients and len({len(value) for value in values}) > 1:
-        raise InputError(f"the inputs of {node.name!r} differ in their number of components")
-    with np.errstate(all="ignore"):
-        return components(node.function(*map(bare, values)), values[0].shape[1:])
+    if node.coefficients:
+        if len(set(map(len, values))) > 1:
+            raise InputError(f"the inputs of {node.name!r} differ in their number of components")
+        return weighted_sum(node.coefficients, values)
+    return components(node.function(*map(bare, values)), values[0].shape[1:])
 
 
 def true_values(circuit: Circuit, conditions: Any) -> dict[str, Array]:

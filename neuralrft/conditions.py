@@ -32,6 +32,11 @@ class Column:
             raise InputError(f"column {self.name!r} needs either a workspace or levels")
 
 
+def every(flags: Array) -> bool:
+    """``flags.all()``, which on small arrays takes four times as long."""
+    return bool(np.count_nonzero(flags) == flags.size)
+
+
 class Conditions:
     """Columns of equal length, each an attribute: ``c.target_deg`` is a NumPy array."""
 
@@ -71,7 +76,7 @@ class Conditions:
 
     def require(self, ok: Array, problem: str) -> None:
         """Raise `problem` for the first condition in which `ok`, (..., conditions), is false."""
-        if not ok.all():
+        if not every(ok):
             row = int(np.argmin(ok.reshape(-1, len(self)).all(axis=0)))
             raise InputError(f"{problem} (in the condition {self.describe(row)})")
 

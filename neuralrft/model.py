@@ -206,11 +206,11 @@ class Model:
             )
         )
 
-    @property
-    def reliability_columns(self) -> list[Column]:
+    @cached_property
+    def reliability_columns(self) -> tuple[Column, ...]:
         """Optional columns that multiply a signal's precision; 0 makes the signal absent."""
         names = [f"{node.name}_reliability" for node in self.circuit.signals]
-        return [Column(name, workspace=(1.0, 1.0), default=1.0) for name in names]
+        return tuple(Column(name, workspace=(1.0, 1.0), default=1.0) for name in names)
 
     def beliefs(self, conditions: Conditions) -> dict[str, Belief]:
         """The observer's belief at every node, refusing conditions in which it has none."""

@@ -1,14 +1,23 @@
 """The analytic engine: sensory noise pushed through weights that are fixed within a condition."""
 
 from collections.abc import Mapping
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from neuralrft.beliefs import Belief, evaluate, slopes_and_bends, star
+from neuralrft.beliefs import Belief, slopes_and_bends, star
 from neuralrft.circuit import OUTPUT, Array
 from neuralrft.conditions import Conditions
+from neuralrft.engines.draws import (
+    Draws,
+    Wiring,
+    count_axes,
+    dealt,
+    evaluate,
+    wiring,
+    without_repeats,
+)
 from neuralrft.engines.streams import normal
 from neuralrft.model import Model
 
@@ -28,14 +37,14 @@ class Moments(NamedTuple):
 
 def cubature(model: Model, conditions: Conditions, beliefs: Mapping[str, Belief]) -> Moments:
     """Moments from 2n + 1 points. They are smooth in the parameters, as an optimizer needs."""
-    errors = _errors(model, conditions, beliefs, _points(_axes(model, beliefs)))
+    draws, probes = _points(wiring(model.circuit, beliefs))
+    errors = model.errors(evaluate(model.circuit, beliefs, draws), conditions)
     offsets = model.wrap(errors - errors[0])
     conditions.require(np.isfinite(offsets[:-_PROBES]), _UNDEFINED)
     (slopes,), (bends,) = slopes_and_bends(offsets[None, :-_PROBES])
     bent = (bends**2).sum(axis=0)
     var = (slopes**2).sum(axis=0) + bent
     # Those points cannot see one noise multiply another, or trouble in the tails. Probes can.
-    probes = _points(len(slopes))[:, -_PROBES:].T
     unseen = offsets[-_PROBES:] - probes @ slopes - probes**2 @ bends / np.sqrt(2)
     smooth = bent + _PROBE_SHARES @ unseen**2 <= 0.01 * var + 1e-24
     # A direction with an SD of 8° already has a variance 2% off its linear approximation.
@@ -49,7 +58,9 @@ def sampled(model: Model, conditions: Conditions, draws: int = 2**14) -> Moments
     for at in range(0, len(conditions), size):
         part = conditions.take(slice(at, at + size))
         beliefs = model.beliefs(part)
-        errors = _errors(model, part, beliefs, _sobol(_axes(model, beliefs), draws))
+        wired = wiring(model.circuit, beliefs)
+        noise = dealt(wired, _sobol(count_axes(wired), draws))
+        errors = model.errors(evaluate(model.circuit, beliefs, noise), part)
         part.require(np.isfinite(errors), _UNDEFINED)
         centre = model.errors(beliefs[OUTPUT].mean, part)
         offsets = model.wrap(errors - centre)
@@ -73,22 +84,20 @@ def sample(model: Model, conditions: Conditions, seed: int, trials: range) -> Be
         node.name: normal(seed, node.name, trials, len(beliefs[node.name].mean))[:, None]
         for node in model.circuit.signals
     }
-    output = evaluate(model.circuit, beliefs, noise)[:, 0]
+    output = evaluate(model.circuit, beliefs, Draws(noise))[:, 0]
     conditions.require(np.isfinite(output), _UNDEFINED)
     return beliefs[OUTPUT]._replace(mean=output)
 
 
-def _axes(model: Model, beliefs: Mapping[str, Belief]) -> int:
-    return sum(len(beliefs[node.name].mean) for node in model.circuit.signals)
-
-
-@cache
-def _points(axes: int) -> Array:
-    """Standard cubature points (axes, points), then the probes."""
+@lru_cache(maxsize=64)
+def _points(wired: Wiring) -> tuple[Draws, Array]:
+    """Standard cubature points followed by the probes; and the probes alone, (probes, axes)."""
+    axes = count_axes(wired)
     sizes = np.random.default_rng(0).uniform(0.7, 1.3, (2, axes, _PROBES))
     probes = np.where(sizes[0] > 1, sizes[1], -sizes[1])
     probes[:, -1] = probes[:, -2]
-    return np.hstack([star(axes), probes * _PROBE_SDS])
+    probes *= _PROBE_SDS
+    return without_repeats(wired, np.hstack([star(axes), probes])), probes.T
 
 
 @lru_cache(maxsize=4)
@@ -96,15 +105,3 @@ def _sobol(axes: int, draws: int) -> Array:
     from scipy.stats import qmc
 
     return np.asarray(qmc.MultivariateNormalQMC(np.zeros(axes), rng=0).random(draws).T)
-
-
-def _errors(
-    model: Model, conditions: Conditions, beliefs: Mapping[str, Belief], noise: Array
-) -> Array:
-    """Errors (draws, conditions), given standard `noise` (axes of all signals, draws)."""
-    names = [node.name for node in model.circuit.signals]
-    ends = np.cumsum([len(beliefs[name].mean) for name in names])
-    parts = {
-        n: noise[e - len(beliefs[n].mean) : e, :, None] for n, e in zip(names, ends, strict=True)
-    }
-    return model.errors(evaluate(model.circuit, beliefs, parts), conditions)

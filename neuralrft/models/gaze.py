@@ -161,7 +161,7 @@ def _optimal(integ: Node, p: GazeParameters) -> Node:
 
 
 def end_point_error(x: Array, y: Array, c: Conditions, p: GazeParameters) -> Array:
-    return np.degrees(np.arctan2(x, y)) - c.target_deg
+    return np.arctan2(x, y) * (180 / np.pi) - c.target_deg
 
 
 def error(reach: Array, c: Conditions, p: GazeParameters) -> Array:

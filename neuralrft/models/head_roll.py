@@ -109,7 +109,7 @@ def wire(p: HeadRollParameters) -> Node:
 
 def error(command: Array, c: Conditions, p: HeadRollParameters) -> Array:
     x, y = p.hand_step(p.joints(hand(c)), command)
-    return c.target_deg - np.degrees(np.arctan2(y, x))
+    return c.target_deg - np.arctan2(y, x) * (180 / np.pi)
 
 
 def report(command: Array, error: Array, c: Conditions, p: HeadRollParameters) -> dict[str, Array]:
