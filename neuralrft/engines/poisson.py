@@ -1,4 +1,4 @@
-"""Exact Poisson counts, several times faster than NumPy's, from one uniform draw each.
+"""Exact Poisson counts, several times faster than NumPy's, from about one uniform draw each.
 
 A mean is split into a multiple of a quarter, whose distribution is in a table, and a remainder.
 The two counts add up to a Poisson count of the whole mean.
@@ -14,9 +14,11 @@ from neuralrft.circuit import Array
 _STEPS = 4  # table rows for each unit of the mean
 _HIGHEST = 512  # larger means go to NumPy's algorithm
 _GUIDES = 256
+_ALL_BITS = np.uint64(2**64 - 1)
 # `hills` splits a mean into multiples of 32 and of 1/16, each with a table, and a remainder.
 _COARSE, _FINE, _TABLED = 32, 16, 2048
-_State = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
+#: `hills` takes so many trials at a time, whose counts stay in the processor's cache.
+_TILE = 256
 
 
 @cache
@@ -75,7 +77,7 @@ def _draw(rng: np.random.Generator, means: Array, rows: Array, below: Array, gui
 def hills(
     rng: np.random.Generator, centres: Array, peaks: Array, widths: Array, ends: Array, out: Array
 ) -> Array:
-    """Add counts from evenly spaced Gaussian tuning curves to `out`, zeros (trials, units).
+    """Fill `out` (trials, units) with counts from evenly spaced Gaussian tuning curves.
 
     Population p is the units from ``ends[p]`` up to ``ends[p + 1]``. On trial t, its unit i has
     the mean ``peaks[p, t] · exp(−(i − centres[p, t])² / 2 widths[p]²)``, and the centre must lie
@@ -83,25 +85,25 @@ def hills(
 
     Returns Σ count and Σ count · i, as (2, populations, trials).
     """
-    nearest = np.floor(centres)
-    offset, bend = centres - nearest, -0.5 / widths[:, None] ** 2
-    fall = np.exp(2 * bend * offset)
-    top = peaks * np.exp(bend * offset * offset)
-    shapes = nearest.astype(np.int64), top, fall, np.exp(bend[:, 0])
-    tables = *_tables(_FINE, _COARSE), *_tables(1 / _COARSE, _TABLED)
-    sums, most = _walk(rng, rng.bit_generator.random_raw(4), *shapes, ends, out, *tables)
-    if most > np.iinfo(out.dtype).max:
-        raise OverflowError(f"a count of {most} does not fit in {out.dtype}")
-    return np.asarray(sums)
+    most, sums = peaks.max(), np.zeros((2, *peaks.shape))
+    if most <= (limit := np.iinfo(out.dtype).max):
+        nearest = centres.astype(np.int64)
+        offset, bend = centres - nearest, -0.5 / widths[:, None] ** 2
+        slope = bend * offset
+        top, fall = peaks * np.exp(slope * offset), np.exp(2 * slope)
+        most = _walk(rng, nearest, top, fall, widths, ends, out, sums, _hill_tables())
+    if not most <= limit:
+        raise OverflowError(f"a count of {most:.0f} does not fit in {out.dtype}")
+    return sums
 
 
-@njit(inline="always")
-def _uniform(state: _State) -> tuple[_State, float]:
-    """One step of NumPy's SFC64. Kept in registers, it costs a third of a call to a Generator."""
-    a, b, c, n = state
-    bits, u = a + b + n, np.uint64
-    state = b ^ (b >> u(11)), c + (c << u(3)), ((c << u(24)) | (c >> u(40))) + bits, n + u(1)
-    return state, np.int64(bits >> u(11)) * 2.0**-53
+@cache
+def _hill_tables() -> tuple[Array, ...]:
+    """The fine and coarse tables, after the count that each range of a draw settles, or −1."""
+    below, guide = _tables(_FINE, _COARSE)
+    whole = np.take_along_axis(below, guide + 1, axis=1) >= np.arange(1, _GUIDES + 1) / _GUIDES
+    settled = np.where(whole, guide.astype(np.int8), np.int8(-1)).ravel()
+    return settled, below, guide, *_tables(1 / _COARSE, _TABLED)
 
 
 @njit(inline="always")
@@ -112,78 +114,128 @@ def _look_up(u: float, row: int, below: Array, guide: Array) -> int:
     return int(count)
 
 
-@njit(inline="always")
-def _arrivals(state: _State, wait: float) -> tuple[_State, float, int]:
-    """Count the events of a unit Poisson process that are overdue, and time the next."""
-    count = 0
-    while wait < 0:
-        state, u = _uniform(state)
-        wait, count = wait - np.log(1 - u), count + 1
-    return state, wait, count
+@njit(cache=True, nogil=True, error_model="numpy")
+def _in_bulk(rng: np.random.Generator, means: Array, tables: tuple[Array, ...]) -> Array:
+    """A count for each of `means`, which are used up.
+
+    Each loop is short and has no branch to mispredict. The rare cases are listed for a later one.
+    """
+    settled, fine, fine_guide, coarse, coarse_guide = tables
+    size = len(means)
+    counts, listed, n = np.zeros(size, np.int64), np.empty(size, np.uint32), 0
+    for i in range(size):
+        listed[np.uint64(n)] = i
+        n += not means[i] < _COARSE
+    for i in listed[:n]:
+        if means[i] < _TABLED:
+            row = int(means[i] / _COARSE)
+            counts[i] = _look_up(rng.random(), row, coarse, coarse_guide)
+            means[i] -= row * _COARSE
+        else:
+            counts[i], means[i] = rng.poisson(means[i]), 0
+
+    # The first byte of a uniform draw settles most counts, and only the others draw the rest.
+    first = rng.integers(0, _ALL_BITS, size // 8 + 1, np.uint64, True).view(np.uint8)
+    rows, n = np.empty(size, np.uint32), 0
+    for i in range(size):
+        rows[i] = np.int32(means[i] * _FINE)
+    for i in range(size):
+        count = settled[np.uint64(rows[i] * _GUIDES + first[i])]
+        counts[i] += count
+        listed[np.uint64(n)] = i
+        n += count < 0
+    for i in listed[:n]:
+        u = min((first[i] + rng.random()) / _GUIDES, 1 - 2.0**-53)
+        counts[i] += 1 + _look_up(u, rows[i], fine, fine_guide)
+
+    # A Poisson process passes each mean in unit time. Events count while its remainder lasts.
+    time = _FINE * rng.standard_exponential()
+    while time < size:
+        at = np.uint64(np.int64(time))
+        counts[at] += time - np.int64(time) < means[at] * _FINE - rows[at]
+        time += _FINE * rng.standard_exponential()
+    return counts
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _descend(mean: Array, ratio: Array, shrink: float, reach: int) -> Array:
+    """Walk down both sides of some hills, moving `mean` and `ratio` (sides, hills) along.
+
+    Returns the means that were passed, (2 · reach, hills), from left to right.
+    """
+    means = np.empty((2 * reach, mean.shape[1]))
+    for side in range(2):
+        now, change = mean[side], ratio[side]
+        for j in range(reach):
+            row = means[reach + j if side else reach - 1 - j]
+            for k in range(len(row)):
+                row[k], now[k], change[k] = now[k], now[k] * change[k], change[k] * shrink
+    return means
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _walk(
     rng: np.random.Generator,
-    seed: Array,
     nearest: Array,
     top: Array,
     fall: Array,
-    step: Array,
+    widths: Array,
     ends: Array,
     out: Array,
-    fine: Array,
-    fine_guide: Array,
-    coarse: Array,
-    coarse_guide: Array,
-) -> tuple[Array, int]:
-    """Walk down each side of each hill. Neighbouring means differ by a ratio that shrinks evenly.
+    sums: Array,
+    tables: tuple[Array, ...],
+) -> int:
+    """Neighbouring means differ by a ratio that shrinks evenly. Returns the highest count.
 
-    The remainders are laid end to end under one Poisson process, so they take a draw only where
-    they add a spike.
+    The middles of a population's hills are drawn in bulk. The flanks are laid end to end under one
+    Poisson process, so they take a draw only where they add a spike.
     """
-    state, u = _uniform((seed[0], seed[1], seed[2], seed[3]))
-    sums, most, wait = np.zeros((2, *top.shape)), 0, -np.log(1 - u)
-    for t in range(len(out)):
+    most, wait, live = 0, rng.standard_exponential(), np.empty(_TILE, np.uint64)
+    for start in range(0, len(out), _TILE):
+        out[start : start + _TILE].reshape(-1)[:] = 0
         for p in range(len(top)):
-            if top[p, t] == 0:
+            n, height = 0, 0.0
+            for trial in range(start, min(start + _TILE, len(out))):
+                live[np.uint64(n)] = t = np.uint64(trial)
+                n, height = n + (top[p, t] != 0), height + top[p, t]
+            if not n:
                 continue
-            first, size, shrink = ends[p], ends[p + 1] - ends[p], step[p] ** 2
-            total, moment = 0, 0
-            for side in (-1, 1):
-                i, mean, ratio = nearest[p, t], top[p, t], step[p] * fall[p, t]
-                if side == 1:
-                    ratio = step[p] / fall[p, t]
-                    i, mean, ratio = i + 1, mean * ratio, ratio * shrink
-                while mean >= 1 / _FINE and 0 <= i < size:
-                    count, left = 0, mean
-                    if mean >= _TABLED:
-                        count, left = rng.poisson(mean), 0.0
-                    elif mean >= _COARSE:
-                        state, u = _uniform(state)
-                        row = int(mean / _COARSE)
-                        count, left = _look_up(u, row, coarse, coarse_guide), mean - row * _COARSE
-                    state, u = _uniform(state)
-                    row = int(left * _FINE)
-                    state, wait, extra = _arrivals(state, wait - (left - row / _FINE))
-                    count += extra + _look_up(u, row, fine, fine_guide)
-                    out[np.uint64(t), np.uint64(first + i)] = count
+            first, size, step = ends[p], ends[p + 1] - ends[p], np.exp(-0.5 / widths[p] ** 2)
+            mean, ratio, shrink = np.empty((2, n)), np.empty((2, n)), step * step
+            for k in range(n):
+                t = live[k]
+                right = step / fall[p, t]
+                mean[0, k], ratio[0, k] = top[p, t], step * fall[p, t]
+                mean[1, k], ratio[1, k] = top[p, t] * right, right * shrink
+            # Any reach is exact. It is quickest where the average hill sinks below the tables.
+            reach = min(int(widths[p] * np.sqrt(2 * np.log1p(_FINE * height / n)) + 0.5), size)
+            counts = _in_bulk(rng, _descend(mean, ratio, shrink, reach).reshape(-1), tables)
+            for k in range(n):
+                t = live[k]
+                low, total, moment = nearest[p, t] - reach + 1, 0, 0
+                i, stop = max(low, 0), min(2 * reach, size - low) * n
+                at = (i - low) * n + k
+                while at < stop:
+                    out[t, np.uint64(first + i)] = count = counts[np.uint64(at)]
                     total, moment, most = total + count, moment + count * i, max(most, count)
-                    i, mean, ratio = i + side, mean * ratio, ratio * shrink
-                # The rest of this side sums to less than mean / (1 − ratio).
-                if wait > mean / (1 - ratio):
-                    wait -= mean / (1 - ratio)
-                    continue
-                while 0 <= i < size and wait * (1 - ratio) <= mean:
-                    state, wait, count = _arrivals(state, wait - mean)
-                    out[np.uint64(t), np.uint64(first + i)] = count
-                    total, moment = total + count, moment + count * i
-                    i, mean, ratio = i + side, mean * ratio, ratio * shrink
-                # That wait was looked at, so what is left of it is no longer exponential.
-                state, u = _uniform(state)
-                wait = -np.log(1 - u)
-            sums[0, p, t], sums[1, p, t] = total, moment
-    return sums, most
+                    i, at = i + 1, at + n
+                for side in range(2):
+                    # The rest of this side sums to less than m / (1 − r).
+                    i, m, r = low + 2 * reach if side else low - 1, mean[side, k], ratio[side, k]
+                    if wait > m / (1 - r):
+                        wait -= m / (1 - r)
+                        continue
+                    while 0 <= i < size and wait * (1 - r) <= m:
+                        count, wait = 0, wait - m
+                        while wait < 0:
+                            count, wait = count + 1, wait + rng.standard_exponential()
+                        out[t, np.uint64(first + i)] = count
+                        total, moment, most = total + count, moment + count * i, max(most, count)
+                        i, m, r = i + 2 * side - 1, m * r, r * shrink
+                    # That wait was looked at, so what is left of it is no longer exponential.
+                    wait = rng.standard_exponential()
+                sums[0, p, t], sums[1, p, t] = total, moment
+    return most
 
 
 @njit(cache=True, nogil=True)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from neuralrft.engines.poisson import _uniform, hills, poisson, thin
+from neuralrft.engines.poisson import hills, poisson, thin
 
 TRIALS = 200_000
 # Each test makes under 100 comparisons, so it would fail by chance once in 1,000 seeds at most.
@@ -56,18 +56,24 @@ def test_hills_have_the_exact_distribution_out_to_their_flanks(peak, width, cent
     assert_independent(out)
 
 
-def test_hills_refuse_a_count_that_would_wrap_round():
-    one, out = np.ones((1, 1)), np.zeros((1, 9), np.uint8)
+def test_hills_of_unlike_heights_and_places_side_by_side_are_each_exact():
+    # Among so many low hills, the high one is mostly flank.
+    kinds = [(0.0, 5.0), (0.001, 3.3), (4.0, 0.0), (4.0, 11.0), (33.0, 6.5)] + [(0.2, 5.5)] * 20
+    peaks, centres = np.tile(np.array(kinds).T, 40_001)[:, None]
+    out = np.full((peaks.size, 12), 99, np.uint8)
+    sums = hills(np.random.default_rng(3), centres, peaks, np.array([1.5]), np.array([0, 12]), out)
+    assert np.array_equal(sums[:, 0], [out.sum(axis=1), out @ np.arange(12)])
+    assert not out[:: len(kinds)].any()
+    for i, (peak, centre) in enumerate(kinds[1:6], 1):
+        means = peak * np.exp(-0.5 * ((np.arange(12) - centre) / 1.5) ** 2)
+        assert min(map(fit, out[i :: len(kinds)].T, means)) > CHANCE
+
+
+@pytest.mark.parametrize("peak", [250, 400, np.inf, np.nan])
+def test_hills_refuse_a_count_that_would_wrap_round(peak):
+    one, out = np.ones((1, 100)), np.zeros((100, 9), np.uint8)
     with pytest.raises(OverflowError):
-        hills(np.random.default_rng(0), 4 * one, 400 * one, one[0], np.array([0, 9]), out)
-
-
-def test_the_inlined_generator_is_numpys():
-    rng = np.random.Generator(np.random.SFC64(3))
-    state = tuple(rng.bit_generator.state["state"]["state"])
-    for _ in range(20):
-        state, u = _uniform(tuple(map(np.uint64, state)))
-        assert u == rng.random()
+        hills(np.random.default_rng(0), 4 * one, peak * one, one[:, 0], np.array([0, 9]), out)
 
 
 def test_thinning_gives_independent_poisson_bins_with_the_same_sum():
