@@ -3,14 +3,24 @@
 Arrays put components first and cases (conditions or trials) last.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, reduce
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from neuralrft.circuit import Array, Circuit, Node, Posterior, Transform, apply, given, weighted_sum
+from neuralrft.circuit import (
+    Array,
+    Circuit,
+    Given,
+    Node,
+    Posterior,
+    Transform,
+    apply,
+    giver,
+    weighted_sum,
+)
 from neuralrft.conditions import Conditions, every
 from neuralrft.errors import InputError
 
@@ -44,26 +54,30 @@ def independent(mean: Array, var: Array, present: Array) -> Belief:
     """The belief in a signal whose axes have independent noise."""
     axes, cases = mean.shape
     cov, known = np.zeros((axes * axes, cases)), np.empty(mean.shape, bool)
-    cov[:: axes + 1] = var if every(present) else np.where(present, var, 0.0)
-    known[:] = present
+    cov[:: axes + 1], known[:] = var, present
+    if not every(known):
+        # As integers, so that NaN gives 0 too. np.where takes four times as long on a random mask.
+        cov[:: axes + 1].view(np.int64)[:] *= known
     return Belief(mean, cov.reshape(axes, axes, cases), known)
 
 
-def sense(circuit: Circuit, conditions: Conditions) -> dict[str, Belief]:
+def sense(
+    circuit: Circuit, conditions: Conditions, give: Callable[[Given], Array] | None = None
+) -> dict[str, Belief]:
     """Each signal's mean and variance in each condition.
 
     A column ``<signal>_reliability`` multiplies that signal's precision; 0 removes the signal.
+    Pass `give`, the `giver` of these conditions, to share its work with `true_values`.
     """
-    senses = {}
+    senses, give = {}, give or giver(conditions)
     for node in circuit.signals:
-        mean, var = given(node.mean, conditions), given(node.var, conditions)
-        present = given(node.present, conditions) > 0
+        mean, var, present = give(node.mean), give(node.var), give(node.present) > 0
         if max(len(var), len(present)) > len(mean):
             raise InputError(f"signal {node.name!r} has a one-component mean, so all else must too")
         reliability = conditions.columns.get(f"{node.name}_reliability")
         if reliability is not None:
-            present = present & (reliability > 0)
-            var = var / np.where(reliability > 0, reliability, 1.0)
+            heeded = reliability > 0
+            present, var = present & heeded, var / np.where(heeded, reliability, 1.0)
         belief = senses[node.name] = independent(mean, var, present)
         conditions.require(np.isfinite(mean), f"the mean of signal {node.name!r} is not finite")
         conditions.require(
@@ -106,8 +120,10 @@ def transformed(node: Transform, inputs: list[Belief], points: Array) -> Array:
 
 @cache
 def _stencil(axes: int) -> tuple[Array, Array]:
-    """The star and then a corner for each pair of axes; and a matrix that takes the changes in
-    a function there to parts whose squares sum to its variance."""
+    """The star and then a corner for each pair of axes, with a matrix (parts, points).
+
+    It takes a function's values at those points to parts whose squares sum to its variance.
+    """
     first, second = np.add(np.triu_indices(axes, 1), 1)
     points = star(axes)
     points = np.hstack([points, points[:, first] + points[:, second]])
@@ -201,8 +217,10 @@ def _posterior(node: Posterior, inputs: list[Belief]) -> Belief:
     design = np.array([[reading.get(name, 0.0) for name in unknowns] for reading in node.readings])
     wanted = np.array([node.goal.get(name, 0.0) for name in unknowns], dtype=float)
     var = np.array([belief.var for belief in inputs])
-    noiseless = 1e-9 * var.min(initial=1e100, where=var > 0)
-    precision = np.array([belief.present for belief in inputs]) / np.maximum(var, noiseless)
+    known = np.array([belief.present for belief in inputs])
+    if np.count_nonzero(known & (var == 0)):
+        var = np.maximum(var, 1e-9 * var.min(initial=1e100, where=var > 0))
+    precision = known / (var + ~known)
     information = np.tensordot(np.einsum("su,sv->uvs", design, design), precision, 1)
     floors = 1e-14 * np.einsum("uu...->u...", information)
     solved = np.multiply.outer(wanted, np.ones(precision.shape[1:]))

@@ -224,6 +224,19 @@ def given(value: Given, conditions: Any) -> Array:
     return components(value(conditions) if callable(value) else value, (len(conditions),))
 
 
+def giver(conditions: Any) -> Callable[[Given], Array]:
+    """`given` for these conditions, calling a function once however many nodes share it."""
+    found: dict[int, tuple[Given, Array]] = {}
+
+    def give(value: Given) -> Array:
+        if id(value) not in found:
+            # Kept alive, so that nothing else takes its id.
+            found[id(value)] = value, given(value, conditions)
+        return found[id(value)][1]
+
+    return give
+
+
 def bare(value: Array) -> Array:
     """A value (components, ...) as users' functions take it."""
     return value[0] if len(value) == 1 else value
@@ -239,14 +252,17 @@ def apply(node: Transform, values: Sequence[Array]) -> Array:
     return components(node.function(*map(bare, values)), values[0].shape[1:])
 
 
-def true_values(circuit: Circuit, conditions: Any) -> dict[str, Array]:
+def true_values(
+    circuit: Circuit, conditions: Any, give: Callable[[Given], Array] | None = None
+) -> dict[str, Array]:
     """What each node is an estimate of, as arrays (components, conditions)."""
+    give = give or giver(conditions)
     truth: dict[str, Array] = {}
     for node in circuit:
         if node.true is not None:
-            truth[node.name] = given(node.true, conditions)
+            truth[node.name] = give(node.true)
         elif isinstance(node, Signal):
-            truth[node.name] = given(node.mean, conditions)
+            truth[node.name] = give(node.mean)
         elif isinstance(node, Transform):
             truth[node.name] = apply(node, [truth[source.name] for source in node.inputs])
         else:

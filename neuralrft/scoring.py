@@ -10,9 +10,9 @@ from scipy import special
 
 from neuralrft.beliefs import inverse, root
 from neuralrft.circuit import OUTPUT, Array
+from neuralrft.datasets import OPTIMAL
 from neuralrft.datasets.answers import Answers, Estimates, read_answers
 from neuralrft.datasets.formats import open_dataset
-from neuralrft.datasets.labels import OPTIMAL
 from neuralrft.engines.streams import stream
 from neuralrft.errors import InputError, unknown
 from neuralrft.files import PathLike, claim, whole

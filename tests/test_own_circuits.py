@@ -34,6 +34,28 @@ def test_the_variance_of_a_product_includes_noise_times_noise():
     assert rft.compare(product, trials=2000).passed
 
 
+def test_a_function_that_signals_share_is_called_once():
+    calls = []
+
+    def place(c):
+        calls.append(c)
+        return c.x
+
+    both = rft.add("sum", rft.signal("a", place, 1.0), rft.signal("b", place, 3.0))
+    for values in ([1, 2], [5, 7]):
+        table = rft.predict(model(both, values))
+        np.testing.assert_allclose(table.mean_error_deg, 2 * table.x)
+        np.testing.assert_allclose(table.sd_error_deg, 2)
+    assert len(calls) == 2
+
+
+@pytest.mark.parametrize("unknown", [np.nan, np.inf, -1.0])
+def test_the_variance_of_an_absent_signal_is_ignored(unknown):
+    rare = cue("rare", lambda c: np.where(c.x > 0, 4.0, unknown), present=lambda c: c.x > 0)
+    table = rft.predict(model(rft.integrate("both", rare, cue("usual", 4.0)), [0, 1]))
+    np.testing.assert_allclose(table.sd_error_deg**2, [4, 2])
+
+
 def test_a_rare_flip_in_the_tail_is_counted():
     from scipy.stats import norm
 

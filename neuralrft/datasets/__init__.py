@@ -5,3 +5,5 @@ from pathlib import Path
 #: The network settings of a set, unless others are given.
 TRAINING = str(Path(__file__).with_name("training.toml"))
 FORMAT_VERSION = 1
+#: What stands for a node's name in the labels of the optimal observer.
+OPTIMAL = "optimal"

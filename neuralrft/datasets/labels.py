@@ -1,6 +1,7 @@
 """The labels of a trial: what each observer believes, given that trial's counts."""
 
 import numpy as np
+from numba import njit
 
 from neuralrft.beliefs import Belief, propagate, sense
 from neuralrft.circuit import OUTPUT, Array, true_values
@@ -8,23 +9,27 @@ from neuralrft.conditions import Conditions
 from neuralrft.datasets.sampling import in_conflict
 from neuralrft.model import Model
 
-OPTIMAL = "optimal"
-
 
 def stored(values: Array, known: Array | None = None) -> Array:
     """(components, ..., trials) as float32 (trials, ...), NaN wherever it is not `known`.
 
     A quantity with one component loses its axes.
     """
-    if known is not None and not known.all():
-        values = np.where(known, values, np.nan)
-    if len(values) == 1:
-        return values.reshape(-1).astype(np.float32)
-    columns = values.reshape(-1, values.shape[-1])
+    cases = values.shape[-1]
+    known = np.ones(values.shape, bool) if known is None else known
+    rows = _transposed(*(np.ascontiguousarray(a).reshape(-1, cases) for a in (values, known)))
+    return rows.reshape(cases, *(values.shape[:-1] if len(values) > 1 else ()))
+
+
+@njit(cache=True, nogil=True)
+def _transposed(columns: Array, known: Array) -> Array:
+    """One pass for NumPy's three, and with no branch that turns on which cues were present."""
     rows = np.empty(columns.shape[::-1], np.float32)
-    for i, column in enumerate(columns):
-        rows[:, i] = column
-    return rows.reshape(-1, *values.shape[:-1])
+    for i in range(len(columns)):
+        for t in range(len(rows)):
+            value = np.float32(columns[i, t])
+            rows[t, i] = value if known[i, t] else np.float32(np.nan)
+    return rows
 
 
 def labels(name: str, belief: Belief) -> dict[str, Array]:

@@ -54,11 +54,11 @@ class Neurons:
 
     def peaks(self, senses: Mapping[str, Belief]) -> Array:
         """The mean count (populations, trials) of a neuron that prefers the stimulus."""
-        peaks = []
-        for signal, tuning in zip(self.signals, self.tunings, strict=True):
+        peaks = np.empty((len(self.tunings), senses[self.signals[0]].mean.shape[1]))
+        for row, signal, tuning in zip(peaks, self.signals, self.tunings, strict=True):
             present, var = senses[signal].present[tuning.axis], senses[signal].var[tuning.axis]
-            peaks.append(tuning.height[0] * present / (var + ~present))
-        return np.array(peaks)
+            np.divide(tuning.height[0] * present, var + ~present, out=row)
+        return peaks
 
     def count_type(self, senses: Mapping[str, Belief]) -> np.dtype:
         """The smallest type for the counts, with room for conditions that `senses` missed."""
@@ -84,14 +84,20 @@ class Neurons:
         ).T[:, :, None]
         sizes = np.array(self.sizes)
         spacing = (last - first) / (sizes[:, None] - 1)
-        pairs = zip(self.signals, self.tunings, strict=True)
-        values, peaks = np.array([senses[s].mean[t.axis] for s, t in pairs]), self.peaks(senses)
-        held = np.clip(values, first + _CLEARANCE * width, last - _CLEARANCE * width)
-        for signal, ok in zip(self.signals, (held == values) | (peaks == 0), strict=True):
-            conditions.require(ok, f"{signal!r} leaves its neurons' range; widen the workspace")
+        rows = {s: slice(at := self.signals.index(s), at + len(b.mean)) for s, b in senses.items()}
+        peaks, margin = self.peaks(senses), _CLEARANCE * width
+        # Signal by signal, the arrays stay in the processor's cache.
+        centres = np.empty(peaks.shape)
+        for signal, r in rows.items():
+            value = senses[signal].mean
+            held = np.minimum(np.maximum(value, first[r] + margin[r]), last[r] - margin[r])
+            conditions.require(
+                (held == value) | (peaks[r] == 0),
+                f"{signal!r} leaves its neurons' range; widen the workspace",
+            )
+            np.divide(held - first[r], spacing[r], out=centres[r])
 
-        counts = np.zeros((len(conditions), sizes.sum()), dtype)
-        centres, ends = (held - first) / spacing, np.cumsum([0, *sizes])
+        counts, ends = np.empty((len(conditions), sizes.sum()), dtype), np.cumsum([0, *sizes])
         sums = np.empty((2, *peaks.shape))
         for i, block in enumerate(blocks):
             part, rng = slice(i * BLOCK, (i + 1) * BLOCK), stream(seed, "counts", block)
@@ -104,7 +110,10 @@ class Neurons:
                     "small part of its range than elsewhere; give its variance a floor"
                 ) from None
 
-        share = 1 / np.maximum(sums[0], 1)
-        mean, var, present = first + spacing * sums[1] * share, width**2 * share, sums[0] > 0
-        rows = {s: slice(at := self.signals.index(s), at + len(b.mean)) for s, b in senses.items()}
-        return counts, {s: independent(mean[r], var[r], present[r]) for s, r in rows.items()}
+        decoded = {}
+        for signal, r in rows.items():
+            total, moment = sums[:, r]
+            share = 1 / np.maximum(total, 1)
+            mean = first[r] + spacing[r] * moment * share
+            decoded[signal] = independent(mean, width[r] ** 2 * share, total > 0)
+        return counts, decoded

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,14 +16,15 @@ import numpy as np
 
 from neuralrft import __version__
 from neuralrft.beliefs import propagate, sense
-from neuralrft.circuit import OUTPUT, Array, Posterior, true_values
-from neuralrft.datasets import FORMAT_VERSION
-from neuralrft.datasets.labels import OPTIMAL, check_goal, labels, stored
+from neuralrft.circuit import OUTPUT, Array, Posterior, giver, true_values
+from neuralrft.datasets import FORMAT_VERSION, OPTIMAL
+from neuralrft.datasets.labels import check_goal, labels, stored
 from neuralrft.datasets.neurons import Neurons
 from neuralrft.datasets.sampling import RELIABILITY, Sampling, in_conflict, plan_sampling
 from neuralrft.engines.poisson import thin
 from neuralrft.engines.streams import BLOCK, stream
 from neuralrft.errors import InputError, unknown
+from neuralrft.memory import reuse_freed_memory
 from neuralrft.model import Model
 from neuralrft.network.layers import Network
 from neuralrft.network.matching import check_workspace, network_for
@@ -60,7 +62,7 @@ class Variable(NamedTuple):
 
     @property
     def trial_bytes(self) -> int:
-        return int(np.prod(self.shape)) * self.dtype.itemsize
+        return math.prod(self.shape) * self.dtype.itemsize
 
 
 @dataclass(frozen=True)
@@ -81,12 +83,14 @@ class Recipe:
 
     def make(self, trials: range) -> dict[str, Array]:
         """The arrays of some trials, which must begin where a block does."""
+        reuse_freed_memory()
         model, circuit = self.model, self.model.circuit
-        seed = int(stream(self.seed, self.split).integers(2**63))
+        seed = self._split_seed
         blocks = range(trials.start // BLOCK, -(-trials.stop // BLOCK))
         conditions = self.sampling.draw(seed, blocks)
         model.check(conditions, model.parameters)
-        senses, truth = sense(circuit, conditions), true_values(circuit, conditions)
+        give = giver(conditions)
+        senses, truth = sense(circuit, conditions, give), true_values(circuit, conditions, give)
         counts, decoded = self.neurons.fire(senses, conditions, seed, blocks, self.count_type)
         beliefs = propagate(circuit, decoded)
         output = beliefs[OUTPUT]
@@ -126,6 +130,10 @@ class Recipe:
             f"{name}_activity": np.concatenate([part[name] for part in parts], dtype=np.float32)
             for name in self.record
         }
+
+    @cached_property
+    def _split_seed(self) -> int:
+        return int(stream(self.seed, self.split).integers(2**63))
 
     @cached_property
     def _sample(self) -> dict[str, Array]:

@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numcodecs import Zstd
@@ -162,33 +161,38 @@ def _write_chunk(job: tuple[Recipe, Path, int], trials: range) -> int:
     undetermined, variables = 0, recipe.variables
     held = {name: bytearray() for name, variable in variables.items() if variable.sparse}
 
-    def put(name: str, first: int, data: Any, last: bool = False) -> None:
-        # Not emptied first: a task that Dask runs twice puts the same bytes over themselves.
-        target = os.path.join(store, name, _key(trials.start // size, len(variables[name].dims)))
-        flags = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
-        with open(os.open(target, flags, 0o666), "wb") as file:
-            file.seek(first * variables[name].trial_bytes)
-            file.write(data)
-            if last:
-                file.truncate()
-
+    chunk = trials.start // size
+    paths = {n: os.path.join(store, n, _key(chunk, len(v.dims))) for n, v in variables.items()}
     for at in range(0, len(trials), _PIECE):
         arrays = recipe.make(trials[at : at + _PIECE])
         undetermined += int((~arrays["determined"]).sum())
         for name, variable in variables.items():
-            data = np.ascontiguousarray(arrays[name], variable.dtype).data
+            data = np.ascontiguousarray(arrays[name], variable.dtype).ravel().view(np.uint8).data
             if name in held:
                 held[name] += data
             else:
-                put(name, at, data)
+                _put(paths[name], at * variable.trial_bytes, data)
     for name, variable in variables.items():
         # Zarr's last chunk is as large as the others.
-        padding = bytes((size - len(trials)) * variable.trial_bytes)
         if name in held:
-            put(name, 0, _CODEC.encode(held.pop(name) + padding), last=True)
-        elif padding:
-            put(name, len(trials), padding)
+            padding = bytes((size - len(trials)) * variable.trial_bytes)
+            packed = _CODEC.encode(held.pop(name) + padding)
+            _put(paths[name], 0, memoryview(packed))
+            os.truncate(paths[name], len(packed))
+        elif len(trials) < size:
+            os.truncate(paths[name], size * variable.trial_bytes)
     return undetermined
+
+
+def _put(path: str, offset: int, data: memoryview) -> None:
+    # Not emptied first: a task that Dask runs twice puts the same bytes over themselves.
+    file = os.open(path, os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o666)
+    try:
+        os.lseek(file, offset, os.SEEK_SET)
+        while data:
+            data = data[os.write(file, data) :]
+    finally:
+        os.close(file)
 
 
 def _describe(store: Path, recipe: Recipe, tasks: Ranges) -> None:

@@ -65,6 +65,11 @@ def on_arc(angle_deg: Array, p: GazeParameters) -> Array:
     return p.radius_mm * np.array([x, y])
 
 
+def length(vector: Array) -> Array:
+    """Several times quicker than np.hypot."""
+    return np.asarray(np.sqrt(vector[0] ** 2 + vector[1] ** 2))
+
+
 def start(c: Conditions) -> Array:
     return np.array([c.hand_x_mm, c.hand_y_mm])
 
@@ -85,7 +90,7 @@ def signals(p: GazeParameters) -> dict[str, Signal]:
         return start(c) + np.array([c.cursor_shift_x_mm, c.cursor_shift_y_mm]) - gaze(c)
 
     def vision_var(position: Field, factor: float = 1.0) -> Field:
-        return lambda c: factor * (p.vision_floor + p.vision_slope * np.hypot(*position(c)))
+        return lambda c: factor * (p.vision_floor + p.vision_slope * length(position(c)))
 
     def felt(name: str, true: Field, bias: tuple[float, float], var: float) -> Signal:
         return in_mm(name, lambda c: true(c) + np.array(bias)[:, None], var, true=true)
