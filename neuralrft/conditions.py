@@ -37,6 +37,20 @@ def every(flags: Array) -> bool:
     return bool(np.count_nonzero(flags) == flags.size)
 
 
+class _Category(np.ndarray):
+    """A column that refuses to be compared with a word that it can never hold."""
+
+    column: Column | None = None
+
+    def __eq__(self, other: object) -> Any:
+        if self.column and isinstance(other, str) and other not in self.column.levels:
+            raise unknown(f"level of {self.column.name}", other, self.column.levels)
+        return np.asarray(self) == other
+
+    def __ne__(self, other: object) -> Any:
+        return ~(self == other)
+
+
 class Conditions:
     """Columns of equal length, each an attribute: ``c.target_deg`` is a NumPy array."""
 
@@ -58,6 +72,15 @@ class Conditions:
 
     def take(self, rows: Array | slice) -> Conditions:
         return Conditions({name: values[rows] for name, values in self.columns.items()})
+
+    def guarded(self, columns: Sequence[Column]) -> Conditions:
+        """The same, for a model's functions: there a mistyped level would just never match."""
+        same = Conditions(self.columns)
+        for column in columns:
+            if column.levels and column.name in same.columns:
+                category = self[column.name].view(_Category)
+                category.column, same.columns[column.name] = column, category
+        return same
 
     def distinct(self, names: Sequence[str] | None = None) -> tuple[Array, Array]:
         """The first row of each combination of some columns, and each row's combination."""

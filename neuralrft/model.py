@@ -214,6 +214,7 @@ class Model:
 
     def beliefs(self, conditions: Conditions) -> dict[str, Belief]:
         """The observer's belief at every node, refusing conditions in which it has none."""
+        conditions = conditions.guarded(self.columns)
         self.check(conditions, self.parameters)
         beliefs = propagate(self.circuit, sense(self.circuit, conditions))
         output = beliefs[OUTPUT]
@@ -231,7 +232,7 @@ class Model:
     def errors(self, output: Array, conditions: Conditions) -> Array:
         """Errors in degrees, before motor noise, of outputs (components, ..., conditions)."""
         with np.errstate(all="ignore"):
-            errors = self.error(bare(output), conditions, self.parameters)
+            errors = self.error(bare(output), conditions.guarded(self.columns), self.parameters)
         if np.shape(errors) != output.shape[1:]:
             raise InputError(
                 "error must give one number for each output; unpack two components as x, y = output"

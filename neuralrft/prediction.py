@@ -1,7 +1,6 @@
 """`predict`: the analytic model's mean and SD of the error in each condition."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -37,25 +36,10 @@ def predict(
     beliefs = model.beliefs(cells)
     mean, var, _ = moments(model, cells, beliefs)
     sd = np.sqrt(var + model.motor_var(model.parameters))
-    table = _frame(
+    table = pd.DataFrame(
         {**cells.columns, "mean_error_deg": mean, "sd_error_deg": sd, **model.explain(beliefs)}
     )
     if path:
         with whole(path) as scratch:
             write_table(table, scratch)
     return table
-
-
-def _frame(columns: Mapping[str, Any]) -> pd.DataFrame:
-    """pandas takes several times as long over a dict as over one block with a ready header."""
-    values = list(columns.values())
-    if all(
-        type(v) is np.ndarray and v.dtype == float and v.shape == values[0].shape for v in values
-    ):
-        return pd.DataFrame(np.array(values).T, columns=_header(tuple(columns)).view(), copy=False)
-    return pd.DataFrame(columns)
-
-
-@lru_cache(maxsize=16)
-def _header(names: tuple[str, ...]) -> pd.Index:
-    return pd.Index(names)

@@ -92,10 +92,12 @@ class Run:
         from neuralrft.engines.inputs import input_counts
 
         assert self.network
-        drawn = aligned(trials)
+        # A block is drawn whole, unit by unit, so a trial's counts are the same in any range.
+        drawn = range(aligned(trials).start, min(trials.stop + -trials.stop % BLOCK, self.total))
         rows = self.rows(drawn)
         senses = sense(self.model.circuit, self.conditions.take(slice(rows[0], rows[-1] + 1)))
-        return input_counts(self.network, senses, rows - rows[0], self.seed, drawn)[-len(trials) :]
+        counts = input_counts(self.network, senses, rows - rows[0], self.seed, drawn)
+        return counts[trials.start - drawn.start : trials.stop - drawn.start]
 
     def batch(self, trials: range) -> Batch:
         rows = self.rows(trials)

@@ -25,4 +25,6 @@ print(fresh_pages())
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the hint is for glibc")
 def test_batches_stop_taking_fresh_pages():
     before, after = map(int, subprocess.check_output([sys.executable, "-c", BATCHES]).split())
+    if before < 20_000:
+        pytest.skip("this system gives out few fresh pages anyway")
     assert after < before / 5

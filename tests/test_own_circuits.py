@@ -148,3 +148,22 @@ PAIR = rft.signal("pair", (1, 2), 1.0)
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(rft.InputError, match=message):
         mistake()
+
+
+@pytest.mark.parametrize("where", ["signal", "error"])
+def test_a_mistyped_level_is_refused(where):
+    def model(word):
+        words = {"signal": "light", "error": "light", where: word}
+        seen = rft.signal("seen", 0.0, lambda c: np.where(c.room == words["signal"], 1.0, 9.0))
+        return rft.Model(
+            name="rooms",
+            parameters=rft.Parameters(),
+            wire=lambda p: rft.scale("twice", 2, seen),
+            columns=[rft.Column("room", levels=("light", "dark"))],
+            design={"room": ["dark"]},
+            error=lambda output, c, p: output + (c.room != words["error"]),
+        )
+
+    assert rft.predict(model("light")).iloc[0].tolist() == pytest.approx(["dark", 1, 6])
+    with pytest.raises(rft.InputError, match="level of room 'Light'"):
+        rft.predict(model("Light"))

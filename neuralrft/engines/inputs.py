@@ -29,7 +29,7 @@ def input_counts(
                 f"{MAX_MEAN_COUNT:.0e}; its variance spans too wide a range for one population"
             )
         for rng, part in blocks(seed, name, trials):
-            own[part] = poisson(rng, means, rows[part])
+            poisson(rng, means, rows[part], own[part])
     return counts
 
 

@@ -1,7 +1,7 @@
-"""Exact Poisson counts, several times faster than NumPy's, from about one uniform draw each.
+"""Exact Poisson counts, several times faster than NumPy's, from about one random byte each.
 
-A mean is split into a multiple of a quarter, whose distribution is in a table, and a remainder.
-The two counts add up to a Poisson count of the whole mean.
+A mean is split into multiples of 32 and of 1/16, whose distributions are in tables, and a
+remainder. The three counts add up to a Poisson count of the whole mean.
 """
 
 from functools import cache
@@ -11,18 +11,15 @@ from numba import njit
 
 from neuralrft.circuit import Array
 
-_STEPS = 4  # table rows for each unit of the mean
-_HIGHEST = 512  # larger means go to NumPy's algorithm
 _GUIDES = 256
 _ALL_BITS = np.uint64(2**64 - 1)
-# `hills` splits a mean into multiples of 32 and of 1/16, each with a table, and a remainder.
-_COARSE, _FINE, _TABLED = 32, 16, 2048
+_COARSE, _FINE = 32, 16
+_TABLED = 2048  # larger means go to NumPy's algorithm
 #: `hills` takes so many trials at a time, whose counts stay in the processor's cache.
 _TILE = 256
 
 
-@cache
-def _tables(steps: float = _STEPS, highest: int = _HIGHEST) -> tuple[Array, Array]:
+def _tables(steps: float, highest: int) -> tuple[Array, Array]:
     """P(count < k) for each mean, and the count at which to start for each range of the draw."""
     means = np.maximum(np.arange(steps * highest) / steps, 1e-300)
     k = np.arange(highest + 9 * int(np.sqrt(highest)) + 20)
@@ -35,43 +32,22 @@ def _tables(steps: float = _STEPS, highest: int = _HIGHEST) -> tuple[Array, Arra
     return below, np.array([row.searchsorted(edges, "right") - 1 for row in below], np.uint16)
 
 
-def poisson(rng: np.random.Generator, means: Array, rows: Array) -> Array:
-    """Counts (len(rows), units) whose means are ``means[rows]``."""
-    return _draw(rng, np.ascontiguousarray(means), np.ascontiguousarray(rows), *_tables())
+def poisson(rng: np.random.Generator, means: Array, rows: Array, out: Array) -> None:
+    """Fill `out` (len(rows), units), best in Fortran order, with counts of mean ``means[rows]``."""
+    _by_unit(rng, np.ascontiguousarray(means.T), rows.astype(np.uint64), out.T, _bulk_tables())
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def _draw(rng: np.random.Generator, means: Array, rows: Array, below: Array, guide: Array) -> Array:
-    counts = np.empty((len(rows), means.shape[1]), dtype=np.int32)
-    large = False
-    for trial in range(len(rows)):
-        own = means[rows[trial]]
-        for unit in range(len(own)):
-            if own[unit] >= _HIGHEST:
-                large = True
-                continue
-            row = np.uint64(own[unit] * _STEPS)
-            remainder = own[unit] - row / _STEPS
-            u = rng.random()
-            count = np.int64(guide[row, np.uint64(u * _GUIDES)])
-            while u >= below[row, np.uint64(count + 1)]:
-                count += 1
-            # Where u lies within this count's interval is a second, independent uniform draw.
-            low, high = below[row, np.uint64(count)], below[row, np.uint64(count + 1)]
-            if u - low > (1 - remainder) * (high - low):
-                u, mass, extra = (u - low) / (high - low), np.exp(-remainder), 0
-                while u >= mass > 0:
-                    u -= mass
-                    extra += 1
-                    mass *= remainder / extra
-                count += extra
-            counts[trial, unit] = count
-        if large:
-            for unit in range(len(own)):
-                if own[unit] >= _HIGHEST:
-                    counts[trial, unit] = rng.poisson(own[unit])
-            large = False
-    return counts
+@njit(cache=True, nogil=True)
+def _by_unit(
+    rng: np.random.Generator, means: Array, rows: Array, out: Array, tables: tuple[Array, ...]
+) -> None:
+    own = np.empty(len(rows))
+    for unit in range(len(means)):
+        for t in range(len(rows)):
+            own[t] = means[unit, rows[t]]
+        counts = _in_bulk(rng, own, tables) if means[unit].any() else np.zeros(len(own), np.int64)
+        for t in range(len(rows)):
+            out[unit, t] = counts[t]
 
 
 def hills(
@@ -91,14 +67,14 @@ def hills(
         offset, bend = centres - nearest, -0.5 / widths[:, None] ** 2
         slope = bend * offset
         top, fall = peaks * np.exp(slope * offset), np.exp(2 * slope)
-        most = _walk(rng, nearest, top, fall, widths, ends, out, sums, _hill_tables())
+        most = _walk(rng, nearest, top, fall, widths, ends, out, sums, _bulk_tables())
     if not most <= limit:
         raise OverflowError(f"a count of {most:.0f} does not fit in {out.dtype}")
     return sums
 
 
 @cache
-def _hill_tables() -> tuple[Array, ...]:
+def _bulk_tables() -> tuple[Array, ...]:
     """The fine and coarse tables, after the count that each range of a draw settles, or −1."""
     below, guide = _tables(_FINE, _COARSE)
     whole = np.take_along_axis(below, guide + 1, axis=1) >= np.arange(1, _GUIDES + 1) / _GUIDES

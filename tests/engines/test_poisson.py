@@ -28,16 +28,17 @@ def assert_independent(counts):
 
 
 def test_poisson_has_the_exact_distribution_at_every_size_of_mean():
-    means = np.array([[0, 1e-4, 0.02, 0.2499, 0.25, 0.9, 3.74, 26.6, 255.1, 511.99, 512, 4e4]])
-    counts = poisson(np.random.default_rng(0), means, np.zeros(TRIALS, int))
+    means = np.array([[0, 1e-4, 0.0624, 0.0625, 0.9, 3.74, 31.99, 32, 255.1, 2047.9, 2048, 4e4]])
+    counts = np.full((TRIALS, means.size), -1)
+    poisson(np.random.default_rng(0), means, np.zeros(TRIALS, int), counts)
     assert not counts[:, 0].any()
     assert min(map(fit, counts.T[1:], means[0, 1:])) > CHANCE
     assert_independent(counts)
 
 
 def test_poisson_takes_each_trial_from_its_row():
-    rows = np.arange(1000) % 2
-    counts = poisson(np.random.default_rng(0), np.array([[0.0, 100], [100, 0]]), rows)
+    rows, counts = np.arange(1000) % 2, np.empty((1000, 2), int)
+    poisson(np.random.default_rng(0), np.array([[0.0, 100], [100, 0]]), rows, counts)
     assert np.array_equal(counts.argmin(axis=1), rows)
 
 

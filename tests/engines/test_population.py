@@ -161,3 +161,10 @@ def test_a_transform_with_a_jump_is_refused():
 
     with pytest.raises(rft.InputError, match="bends too sharply"):
         rft.build_network(replace(rft.load_model("transform"), wire=wire))
+
+
+def test_a_trial_has_the_same_input_in_any_range():
+    run = plan_run(rft.load_model("transform"), "population", None, {}, 100, 0)
+    whole = run.counts(range(run.total))
+    for part in (range(7, 8), range(2000, 2100), range(2499, 2500)):
+        np.testing.assert_array_equal(run.counts(part), whole[part.start : part.stop])

@@ -58,12 +58,12 @@ def test_both_engines_get_the_same_input_and_follow_the_same_weights():
 
 
 def test_results_do_not_depend_on_batches_or_workers(monkeypatch):
-    expected = simulate().error_deg
+    expected = simulate(record="output").output
     monkeypatch.setattr(spiking, "_BATCH_NEURONS", 5000)
     monkeypatch.setattr(spiking, "_CALL_NEURON_STEPS", 10**6)
     assert spiking.trials_per_task(rft.build_network("transform")) < len(expected)
-    np.testing.assert_array_equal(simulate().error_deg, expected)
-    np.testing.assert_array_equal(simulate(workers=2).error_deg, expected)
+    np.testing.assert_array_equal(simulate(record="output").output, expected)
+    np.testing.assert_array_equal(simulate(record="output", workers=2).output, expected)
 
 
 def test_a_leak_costs_variance():
