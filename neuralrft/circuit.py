@@ -249,7 +249,8 @@ def apply(node: Transform, values: Sequence[Array]) -> Array:
         if len(set(map(len, values))) > 1:
             raise InputError(f"the inputs of {node.name!r} differ in their number of components")
         return weighted_sum(node.coefficients, values)
-    return components(node.function(*map(bare, values)), values[0].shape[1:])
+    # Copies, since a user's function may work in place, and other nodes share these values.
+    return components(node.function(*(bare(v).copy() for v in values)), values[0].shape[1:])
 
 
 def true_values(

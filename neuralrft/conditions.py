@@ -40,7 +40,10 @@ def every(flags: Array) -> bool:
 class _Category(np.ndarray):
     """A column that refuses to be compared with a word that it can never hold."""
 
-    column: Column | None = None
+    column: Column | None
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.column = getattr(source, "column", None) if self.dtype.kind == "U" else None
 
     def __eq__(self, other: object) -> Any:
         if self.column and isinstance(other, str) and other not in self.column.levels:
@@ -52,7 +55,7 @@ class _Category(np.ndarray):
 
 
 class Conditions:
-    """Columns of equal length, each an attribute: ``c.target_deg`` is a NumPy array."""
+    """Columns of equal length, each an attribute: ``c.target_deg`` is a read-only array."""
 
     def __init__(self, columns: Mapping[str, Any]) -> None:
         self.columns: dict[str, Array] = {name: np.asarray(v) for name, v in columns.items()}
@@ -62,7 +65,10 @@ class Conditions:
             raise AttributeError(name)
         if name not in self.columns:
             raise unknown("condition column", name, self.columns)
-        return self.columns[name]
+        # Else a user's function that works in place would change the conditions themselves.
+        column = self.columns[name].view()
+        column.flags.writeable = False
+        return column
 
     def __getitem__(self, name: str) -> Array:
         return self.__getattr__(name)

@@ -232,7 +232,8 @@ class Model:
     def errors(self, output: Array, conditions: Conditions) -> Array:
         """Errors in degrees, before motor noise, of outputs (components, ..., conditions)."""
         with np.errstate(all="ignore"):
-            errors = self.error(bare(output), conditions.guarded(self.columns), self.parameters)
+            guarded = conditions.guarded(self.columns)
+            errors = self.error(bare(output).copy(), guarded, self.parameters)
         if np.shape(errors) != output.shape[1:]:
             raise InputError(
                 "error must give one number for each output; unpack two components as x, y = output"

@@ -1,5 +1,6 @@
 """Running tasks in this process, on local Dask workers, or on a Dask cluster."""
 
+import atexit
 import logging
 import os
 import pickle
@@ -101,6 +102,9 @@ def _distributed(
     with ExitStack() as stack:
         local = stack.enter_context(closing(_Processes(0 if scheduler else workers)))
         client = stack.enter_context(_client(scheduler, local))
+        # An unfinished generator would be closed too late, once Dask's threads are gone.
+        atexit.register(stack.close)
+        stack.callback(atexit.unregister, stack.close)
         from distributed import KilledWorker
 
         def threads() -> int:

@@ -121,10 +121,11 @@ def _trials(run: Run, trials: range) -> tuple[range, dict[str, Array], float]:
     (motor,) = normal(run.seed, "motor noise", trials)
     errors = model.wrap(batch.errors + np.sqrt(model.motor_var(model.parameters)) * motor)
     mean = np.where(batch.output.present.all(axis=0), batch.output.mean, np.nan)
+    conditions = batch.conditions.guarded(model.columns)
     columns = {
         **batch.conditions.columns,
         "error_deg": errors,
-        **model.report(bare(mean), errors, batch.conditions, model.parameters),
+        **model.report(bare(mean), errors.copy(), conditions, model.parameters),
         **batch.output.columns(OUTPUT),
         **{name: batch.response.spikes[name] for name in run.record if batch.response},
     }

@@ -150,20 +150,48 @@ def test_mistakes_are_named(mistake, message):
         mistake()
 
 
-@pytest.mark.parametrize("where", ["signal", "error"])
+@pytest.mark.parametrize("where", ["signal", "error", "true", "report"])
 def test_a_mistyped_level_is_refused(where):
     def model(word):
-        words = {"signal": "light", "error": "light", where: word}
+        words = {"signal": "light", "error": "light", "true": "light", "report": "light"}
+        words[where] = word
         seen = rft.signal("seen", 0.0, lambda c: np.where(c.room == words["signal"], 1.0, 9.0))
         return rft.Model(
             name="rooms",
             parameters=rft.Parameters(),
-            wire=lambda p: rft.scale("twice", 2, seen),
+            wire=lambda p: rft.scale("twice", 2, seen, true=lambda c: c.room == words["true"]),
             columns=[rft.Column("room", levels=("light", "dark"))],
             design={"room": ["dark"]},
             error=lambda output, c, p: output + (c.room != words["error"]),
+            report=lambda output, error, c, p: {"lit": c.room == words["report"]},
         )
 
     assert rft.predict(model("light")).iloc[0].tolist() == pytest.approx(["dark", 1, 6])
     with pytest.raises(rft.InputError, match="level of room 'Light'"):
-        rft.predict(model("Light"))
+        (rft.dataset if where == "true" else rft.simulate)(model("Light"), trials=5)
+
+
+def test_functions_that_work_in_place_change_nothing_else():
+    def halve(x, *_):
+        x *= 0.5
+        return x
+
+    def model(function, mean=lambda c: c.x):
+        seen = rft.signal("seen", mean, 4.0)
+        return rft.Model(
+            name="halves",
+            parameters=rft.Parameters(),
+            wire=lambda p: rft.add("sum", rft.transform("half", function, seen), seen),
+            columns=[rft.Column("x", (-20, 20))],
+            design={"x": [-10, 10]},
+            error=function,
+        )
+
+    in_place, pure = model(halve), model(lambda x, *_: 0.5 * x)
+    assert rft.predict(in_place).equals(rft.predict(pure))
+    assert rft.dataset(in_place, trials=50).identical(rft.dataset(pure, trials=50))
+    assert rft.simulate(in_place, engine="analytic").identical(
+        rft.simulate(pure, engine="analytic")
+    )
+    with pytest.raises(ValueError, match="read-only"):
+        rft.predict(model(halve, mean=lambda c: halve(c.x)))

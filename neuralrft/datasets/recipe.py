@@ -89,7 +89,7 @@ class Recipe:
         blocks = range(trials.start // BLOCK, -(-trials.stop // BLOCK))
         conditions = self.sampling.draw(seed, blocks)
         model.check(conditions, model.parameters)
-        give = giver(conditions)
+        give = giver(conditions.guarded(model.columns))
         senses, truth = sense(circuit, conditions, give), true_values(circuit, conditions, give)
         counts, decoded = self.neurons.fire(senses, conditions, seed, blocks, self.count_type)
         beliefs = propagate(circuit, decoded)

@@ -63,8 +63,8 @@ class NetworkSettings(Parameters):
                     f"workspace.{name} = {low:g}:{high:g} must run from low to high, "
                     "and a reliability must stay above 0"
                 )
-        if self.max_rate_hz * max(self.step_ms, self.refractory_ms) > 1000:
-            raise ValueError("step_ms and refractory_ms must be at most 1000 / max_rate_hz")
+        if self.max_rate_hz * self.refractory_ms > 1000:
+            raise ValueError("refractory_ms must be at most 1000 / max_rate_hz")
         if self.max_rate_hz * self.duration_ms < 2000:
             raise ValueError("duration_ms must leave time for two spikes at max_rate_hz")
         if self.synapse_ms > self.input_synapse_ms:
@@ -73,12 +73,12 @@ class NetworkSettings(Parameters):
 
     @property
     def steps(self) -> int:
-        """Time steps in the input window."""
-        return math.ceil(self.duration_ms / self.step_ms - 1e-9)
+        """Time steps in the input window. A neuron at the highest rate fires in 4 of 5 at most."""
+        return math.ceil(self.duration_ms / min(self.step_ms, 800 / self.max_rate_hz) - 1e-9)
 
     @property
     def dt_ms(self) -> float:
-        """The time step: `step_ms`, or less, so that whole steps fill the input window."""
+        """The time step: `step_ms`, or less, so that whole `steps` fill the input window."""
         return self.duration_ms / self.steps
 
 

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import neuralrft as rft
@@ -78,6 +79,16 @@ def test_no_neuron_fires_within_its_refractory_period():
         return table.groupby(["layer", "neuron"], observed=True).time_ms.diff().min()
 
     assert shortest(1) < 5 <= shortest(5)
+
+
+def test_no_refractory_period_reaches_into_the_next_trial():
+    network = rft.build_network("transform", {"refractory_ms": 20, "max_rate_hz": 50, "step_ms": 2})
+    first, again = (rft.spikes("transform", which=range(25), network=network).table for _ in "ab")
+    pd.testing.assert_frame_equal(first, again)
+
+
+def test_the_step_makes_room_for_the_highest_rate():
+    assert compare("transform", 30, network={"max_rate_hz": 500}).passed
 
 
 def test_the_input_lasts_as_long_as_asked_whatever_the_step():

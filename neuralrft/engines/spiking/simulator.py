@@ -132,6 +132,8 @@ class Simulator:
             for name in names:
                 state(group, name)[:] = 0
         state("dendrites", "x")[: parts.traces] = 0
+        if "lastspike" in self.network["somas"].variables:
+            state("somas", "lastspike")[:] = -1e4
         self.network["units"].variables["onset"].set_value(self._built.clock.t_[:])
 
         late = parts.period + np.arange(self._room - sum(map(len, keys)))
