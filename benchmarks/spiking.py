@@ -13,13 +13,13 @@ from timing import race, row
 
 import neuralrft as rft
 from neuralrft.engines.inputs import by_population, decode_inputs
-from neuralrft.engines.spiking import respond
+from neuralrft.engines.spiking import respond, trials_per_task
 from neuralrft.engines.spiking.anatomy import anatomy
 from neuralrft.engines.spiking.simulator import Simulator
 from neuralrft.engines.spiking.trains import spike_trains
 from neuralrft.engines.streams import stream
 from neuralrft.network.coding import decode_spikes
-from neuralrft.runs import Run, plan_run
+from neuralrft.runs import Ranges, Run, plan_run
 
 RELIABILITY = (0.5, 2.0)
 NENGO_COPIES = 8
@@ -31,6 +31,7 @@ def one_at_a_time(quick: bool) -> list[dict[str, Any]]:
     run = plan_run(rft.load_model("gaze"), "spiking", None, settings, repeats, 0)
     trials = range(2 if quick else run.total)
     counts, outputs = run.counts(trials), run.network.find("output")
+    tasks = list(Ranges(len(trials), trials_per_task(run.network)))
     single, some = Simulator(run.network, 1), trials[:: run.trials]
     single.network.store()
 
@@ -47,7 +48,7 @@ def one_at_a_time(quick: bool) -> list[dict[str, Any]]:
         gc.unfreeze()
 
     ours, *loops = race(
-        lambda: respond(run.network, counts, outputs, 0, trials),
+        lambda: [respond(run.network, counts[task], outputs, 0, task) for task in tasks],
         loop,
         frozen_loop,
         repeats=1 if quick else 2,

@@ -154,7 +154,7 @@ def spikes(
             f"that is about {expected:,.0f} spikes, and the limit is {MAX_SPIKES:,}; "
             "record fewer trials or layers"
         )
-    size = trials_per_task(built)
+    size = trials_per_task(built, monitored=True)
     tasks = [chosen[at : at + size] for at in range(0, len(chosen), size)]
     found = run_tasks(_record, run, tasks, workers=workers, scheduler=scheduler, progress="spikes")
     table = pd.concat(found, ignore_index=True)

@@ -17,7 +17,7 @@ from neuralrft.network.layers import TONIC, Network
 # A batch is large enough to hide Brian2's cost for each step, and its synapses stay in the cache.
 _BATCH_NEURONS, _BATCH_SYNAPSES = 400_000, 800_000
 # A call of Brian2 is long enough to hide its set-up, and monitors a bounded number of spikes.
-_CALL_NEURON_STEPS, _CALL_SPIKES = 3 * 10**9, 3_000_000
+_CALL_NEURON_STEPS, _CALL_SPIKES = 5 * 10**9, 3_000_000
 
 _lock = threading.Lock()
 _idle: list[Simulator] = []
@@ -30,16 +30,16 @@ def _lanes(network: Network) -> int:
     return max(1, min(_BATCH_NEURONS // neurons, _BATCH_SYNAPSES // len(parts.pre)))
 
 
-def _trials_per_call(network: Network) -> int:
-    steps, lanes = network.settings.steps, _lanes(network)
-    return lanes * max(1, _CALL_NEURON_STEPS // (network.neurons * steps * lanes))
-
-
-def trials_per_task(network: Network) -> int:
-    """How many trials to hand out at a time. Only the process that hands them out asks."""
-    trials = _trials_per_call(network)
+def trials_per_task(network: Network, monitored: bool = False) -> int:
+    """How many trials to hand to `respond`, or if `monitored` to `spike_times`, at a time."""
+    trials = _CALL_NEURON_STEPS / (network.neurons * anatomy(network).period)
+    if monitored:
+        spikes = sum(layer.spikes * layer.typical for layer in network.layers.values())
+        trials = min(trials, _CALL_SPIKES / spikes)
+    lanes = _lanes(network)
+    # Here, since the process that hands out the trials always asks.
     warn_if_slow()
-    return trials
+    return lanes * max(1, int(trials / lanes))
 
 
 @contextmanager
@@ -76,12 +76,10 @@ def respond(
             spikes[name][done : done + fired.shape[1]] = by_unit.T
         done, inner, most = done + fired.shape[1], inner + int(fired.sum()), max(most, fired.max())
 
-    size = _trials_per_call(network)
     with _simulator(network, len(trials)) as simulator:
-        for at in range(0, len(trials), size):
-            simulator.load(counts[at : at + size], seed, trials[at : at + size])
-            simulator.run(collect)
-            most = max(most, simulator.busiest)
+        simulator.load(counts, seed, trials)
+        simulator.run(collect)
+        most = max(most, simulator.busiest)
     return Response(spikes, inner, float(1000 * most / settings.duration_ms))
 
 
@@ -96,14 +94,8 @@ def spike_times(
     wanted = np.zeros(network.units, dtype=bool)
     for name in record:
         wanted[network.slices[name]] = True
-    found = []
     with _simulator(network, len(trials)) as simulator:
-        spikes = sum(layer.spikes * layer.typical for layer in network.layers.values())
-        size = simulator.lanes * max(1, int(_CALL_SPIKES / spikes / simulator.lanes))
-        for at in range(0, len(trials), size):
-            simulator.load(counts[at : at + size], seed, trials[at : at + size])
-            order, neuron, step = simulator.run_recorded()
-            keep = wanted[parts.unit_of[neuron]]
-            trial = np.asarray(trials)[at + order[keep]]
-            found.append(np.array([trial, neuron[keep], step[keep]]))
-    return np.hstack(found)
+        simulator.load(counts, seed, trials)
+        order, neuron, step = simulator.run_recorded()
+    keep = wanted[parts.unit_of[neuron]]
+    return np.array([np.asarray(trials)[order[keep]], neuron[keep], step[keep]])
