@@ -1,9 +1,7 @@
 import errno
 import shutil
-import signal
 import subprocess
 import sys
-import time
 import tracemalloc
 import zipfile
 from pathlib import Path
@@ -16,6 +14,21 @@ import neuralrft as nr
 from neuralrft.datasets import store
 
 TRIALS = 5 * 2048 + 7
+# The command line, made to wait after it has written its third chunk.
+PAUSING = """
+import os, runpy
+from neuralrft.datasets import store
+
+def pausing(job, trials, write=store._write_chunk):
+    found = write(job, trials)
+    if trials.start == 2 * len(trials):
+        os.write(1, b"paused\\n")
+        os.read(0, 1)
+    return found
+
+store._write_chunk = pausing
+runpy.run_module("neuralrft", run_name="__main__")
+"""
 
 
 @pytest.fixture
@@ -159,20 +172,18 @@ def test_memory_does_not_grow_with_the_trials(tmp_path):
     assert peak(300_000) < 1.2 * peak(50_000)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGSTOP")
 def test_a_killed_command_resumes_and_keeps_others_out_while_it_lives(tmp_path):
-    path, trials = tmp_path / "set.zarr", 600_000
-    command = [sys.executable, "-m", "neuralrft", "dataset", "transform", "--out", str(path)]
-    with subprocess.Popen([*command, "--trials", str(trials)]) as process:
+    path, trials = tmp_path / "set.zarr", 150_000
+    command = [sys.executable, "-c", PAUSING, "dataset", "transform", "--out", str(path)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*command, "--trials", str(trials)], **pipes) as process:
         try:
-            while not list(tmp_path.glob("*/*/counts/2.0")):
-                assert process.poll() is None
-                time.sleep(0.002)
-            process.send_signal(signal.SIGSTOP)
+            assert process.stdout.readline().strip() == b"paused"
             with pytest.raises(nr.InputError, match="another command is writing"):
                 nr.dataset("transform", trials=trials, out=path)
         finally:
             process.kill()
+    assert list(tmp_path.glob("*/*/counts/2.0"))
     assert_unreadable(tmp_path)
     resumed = nr.dataset("transform", trials=trials, out=path)
     assert resumed.identical(nr.dataset("transform", trials=trials))
