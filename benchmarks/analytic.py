@@ -8,6 +8,7 @@ import pandas as pd
 from timing import race, row
 
 import neuralrft as rft
+from neuralrft.engines.compiled import PATIENCE
 from neuralrft.models.arm import rotate
 
 REFERENCE = Path(__file__).parents[1] / "tests" / "reference" / "head_roll.csv"
@@ -61,12 +62,26 @@ def run(quick: bool) -> list[dict[str, Any]]:
         rng = np.random.Generator(np.random.SFC64(0))
         return np.hstack([monte_carlo(part, model.parameters, rng) for part in parts])
 
-    ours = rft.predict(model, conditions=reference)[["mean_error_deg", "sd_error_deg"]].to_numpy().T
-    note = (
-        f"largest error {abs(ours - exact).max():.3f}° against {abs(sampled() - exact).max():.2f}°"
-    )
-    times = race(lambda: rft.predict("head-roll"), repeats=3 if quick else 200)
-    times += race(sampled, repeats=1 if quick else 10)
+    gains = iter(np.linspace(1.0, 1.1, 1000))
+
+    def ours() -> pd.DataFrame:
+        """With new parameters each time, as in a search."""
+        return rft.predict("head-roll", parameters={"head_gain": next(gains)})
+
+    (first,) = race(ours, repeats=PATIENCE - 2)
+    (later,) = race(ours, repeats=3 if quick else 500)
+    (baseline,) = race(sampled, repeats=1 if quick else 10)
+    found = rft.predict(model, conditions=reference)[["mean_error_deg", "sd_error_deg"]]
+    misses = (abs(values - exact).max() for values in (found.to_numpy().T, sampled()))
+    note = "largest error {:.3f}° against {:.2f}°".format(*misses)
+    job, name = "analytic head-roll, 360 conditions", "1,000 samples each in NumPy"
     return [
-        row("analytic head-roll, 360 conditions", "1,000 samples each in NumPy", times, 100, note)
+        row(job, name, [later, baseline], 100, note),
+        row(
+            f"the same, in its first {PATIENCE} calls",
+            name,
+            [first, baseline],
+            None,
+            "not compiled",
+        ),
     ]

@@ -1,12 +1,14 @@
 """What a circuit means: the Gaussian belief at each node, given its signals.
 
-Arrays put components first and cases (conditions or trials) last.
+Arrays put components first and cases (conditions or trials) last. This code and the analytic
+engine also run on the terms of `tracing`, and must round alike on both. So arrays take the type of
+their inputs, and sums go term by term, since matrix products order and fuse them as they please.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, reduce
-from itertools import combinations
-from typing import NamedTuple
+from itertools import combinations, combinations_with_replacement
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,15 +52,33 @@ class Belief(NamedTuple):
         return {f"{name}_{label}": v + absent for label, v in zip(labels, values, strict=True)}
 
 
+def finite(values: Array) -> Array:
+    """``np.isfinite``, which does not take terms."""
+    return np.asarray(np.abs(values) < np.inf)
+
+
+def total(terms: Iterable[Array]) -> Array:
+    """The sum of some arrays, or over the first axis of one, in order."""
+    return reduce(np.add, terms)
+
+
+def diagonal(values: Array, axes: int) -> Array:
+    """Diagonal matrices (axes, axes, cases), from `values` (axes or 1, cases)."""
+    if axes == 1:
+        return values[None]
+    matrix = np.empty((2, 2, values.shape[1]), values.dtype)
+    matrix[0, 0], matrix[1, 1], matrix[0, 1], matrix[1, 0] = values[0], values[-1], 0.0, 0.0
+    return matrix
+
+
 def independent(mean: Array, var: Array, present: Array) -> Belief:
     """The belief in a signal whose axes have independent noise."""
-    axes, cases = mean.shape
-    cov, known = np.zeros((axes * axes, cases)), np.empty(mean.shape, bool)
-    cov[:: axes + 1], known[:] = var, present
-    if not every(known):
-        # As integers, so that NaN gives 0 too. np.where takes four times as long on a random mask.
-        cov[:: axes + 1].view(np.int64)[:] *= known
-    return Belief(mean, cov.reshape(axes, axes, cases), known)
+    known = np.empty(mean.shape, bool)
+    known[:] = present
+    if not every(present):
+        # np.where takes four times as long on a random mask.
+        var = var * present if every(finite(var)) else np.where(present, var, 0.0)
+    return Belief(mean, diagonal(var, len(mean)), known)
 
 
 def sense(
@@ -79,9 +99,9 @@ def sense(
             heeded = reliability > 0
             present, var = present & heeded, var / np.where(heeded, reliability, 1.0)
         belief = senses[node.name] = independent(mean, var, present)
-        conditions.require(np.isfinite(mean), f"the mean of signal {node.name!r} is not finite")
+        conditions.require(finite(mean), f"the mean of signal {node.name!r} is not finite")
         conditions.require(
-            np.isfinite(belief.cov) & (belief.cov >= 0),
+            (belief.var >= 0) & (belief.var < np.inf),
             f"the variance of signal {node.name!r} is negative or not finite",
         )
     return senses
@@ -103,54 +123,50 @@ def propagate(circuit: Circuit, senses: Mapping[str, Belief]) -> dict[str, Belie
 
 @cache
 def star(axes: int) -> Array:
-    """Cubature points (axes, 1 + 2 axes) in SDs: the centre, a step up each axis, a step down."""
-    points = STEP * np.hstack([np.zeros((axes, 1)), np.eye(axes), -np.eye(axes)])
+    """Cubature points (axes, 1 + 2 axes) in steps: the centre, one up each axis, and one down."""
+    points = np.hstack([np.zeros((axes, 1)), np.eye(axes), -np.eye(axes)])
     points.flags.writeable = False
     return points
 
 
-def transformed(node: Transform, inputs: list[Belief], points: Array) -> Array:
-    """A transform (components, points, cases) at `points`, (axes of all inputs, points), in SDs."""
+def transformed(node: Transform, inputs: list[Belief], points: Array, step: float) -> Array:
+    """A transform (components, points, cases) at `points`, (axes of all inputs, points).
+
+    Those lie 0 or ±1 `step`, in SDs, along each axis, so their product is exact in any order.
+    """
     values, first = [], 0
     for belief in inputs:
         own = points[first : (first := first + len(belief.mean))]
-        values.append(belief.mean[:, None] + own.T @ root(belief.cov))
+        values.append(belief.mean[:, None] + own.T @ (step * root(belief.cov)))
     return apply(node, values)
 
 
 @cache
-def _stencil(axes: int) -> tuple[Array, Array]:
-    """The star and then a corner for each pair of axes, with a matrix (parts, points).
-
-    It takes a function's values at those points to parts whose squares sum to its variance.
-    """
+def _stencil(axes: int) -> tuple[Array, Array, Array]:
+    """The star and then a corner for each pair of axes; and the two points beside each corner."""
     first, second = np.add(np.triu_indices(axes, 1), 1)
     points = star(axes)
-    points = np.hstack([points, points[:, first] + points[:, second]])
-    values, size = np.eye(points.shape[1]), 1 + 2 * axes
-    twists = (values[size:] - values[first] - values[second] + values[0]) / STEP**2
-    (slopes,), (bends,) = slopes_and_bends(values[None, :size])
-    return points, np.vstack([slopes, bends, twists])
+    return np.hstack([points, points[:, first] + points[:, second]]), first, second
 
 
-def slopes_and_bends(values: Array) -> tuple[Array, Array]:
-    """First- and second-order parts of values at `star` points, each (components, n, cases).
+def slopes_and_bends(offsets: Array) -> tuple[Array, Array]:
+    """First- and second-order parts (axes, ...) of a function, from its `star` less its centre.
 
     The mean is the centre plus Σ bend / √2, and the variance is Σ slope² + Σ bend².
     """
-    axes = values.shape[1] // 2
-    centre, up, down = values[:, :1], values[:, 1 : 1 + axes], values[:, 1 + axes :]
-    return (up - down) / (2 * STEP), (up + down - 2 * centre) / (np.sqrt(2) * STEP**2)
+    axes = len(offsets) // 2
+    up, down = offsets[1 : 1 + axes], offsets[1 + axes :]
+    return (up - down) * (0.5 / STEP), (up + down) * (0.5**0.5 / STEP**2)
 
 
 def root(cov: Array) -> Array:
     """Cholesky factors of covariances that may be singular."""
     if len(cov) == 1:
-        return np.sqrt(cov)
-    lower = np.zeros(cov.shape)
-    first = lower[0, 0] = np.sqrt(cov[0, 0])
+        return cov**0.5
+    lower = np.zeros(cov.shape, cov.dtype)
+    first = lower[0, 0] = cov[0, 0] ** 0.5
     shared = np.divide(cov[1, 0], first, out=lower[1, 0], where=first > 0)
-    lower[1, 1] = np.sqrt(np.maximum(cov[1, 1] - shared * shared, 0.0))
+    lower[1, 1] = np.maximum(cov[1, 1] - shared * shared, 0.0) ** 0.5
     return lower
 
 
@@ -161,15 +177,15 @@ def inverse(matrix: Array) -> Array:
     a, b, d = matrix[0, 0], matrix[0, 1], matrix[1, 1]
     ridge = 1e-11 * (a + d) + 1e-60
     a, d = a + ridge, d + ridge
-    scale, result = 1 / (a * d - b * b), np.empty(matrix.shape)
+    scale, result = 1 / (a * d - b * b), np.empty(matrix.shape, matrix.dtype)
     result[0, 0], result[1, 1] = d * scale, a * scale
     result[0, 1] = result[1, 0] = -b * scale
     return result
 
 
 def weigh(weight: Array, value: Array) -> Array:
-    """One input's share (components, ..., cases) of an integration."""
-    return np.asarray(np.einsum("ijn,j...n->i...n", weight, value))
+    """The product (components, columns, cases) of each case's matrix and columns."""
+    return total(weight[:, j, None] * value[j] for j in range(len(value)))
 
 
 def _transform(node: Transform, inputs: list[Belief]) -> Belief:
@@ -178,15 +194,17 @@ def _transform(node: Transform, inputs: list[Belief]) -> Belief:
         mean, cov = apply(node, means), weighted_sum([k * k for k in node.coefficients], covs)
         return Belief(mean, cov, reduce(np.logical_and, presents))
     needed = np.concatenate([belief.present for belief in inputs])
-    points, differences = _stencil(len(needed))
-    values = transformed(node, inputs, points)
+    points, first, second = _stencil(len(needed))
+    values = transformed(node, inputs, points, STEP)
     present = np.empty(values[:, 0].shape, bool)
     present[:] = True if every(needed) else needed.all(axis=0)
     if not every(present):
         values = np.where(present[0], values, 0.0)
     # With the centre taken off first, inputs with no noise give a variance of exactly zero.
-    parts = differences @ (values - values[:, :1])
-    return Belief(values[:, 0], np.einsum("ikn,jkn->ijn", parts, parts), present)
+    offsets, corners = (values - values[:, :1]).swapaxes(0, 1), 1 + 2 * len(needed)
+    twists = (offsets[corners:] - offsets[first] - offsets[second]) * STEP**-2
+    parts = np.concatenate([*slopes_and_bends(offsets[:corners]), twists])
+    return Belief(values[:, 0], total(parts[:, None] * parts[:, :, None]), present)
 
 
 def _inverse_where(present: Array, matrix: Array) -> Array:
@@ -206,37 +224,49 @@ def _integrate(node: Node, inputs: list[Belief]) -> Belief:
         raise InputError(f"{node.name!r} cannot weigh two inputs that both have zero variance")
     precisions = [_inverse_where(belief.present, belief.cov) for belief in inputs]
     present = reduce(np.logical_or, presents)
-    cov = _inverse_where(present, reduce(np.add, precisions))
-    weights = tuple(np.einsum("ijn,jkn->ikn", cov, precision) for precision in precisions)
-    return Belief(reduce(np.add, map(weigh, weights, means)), cov, present, weights)
+    cov = _inverse_where(present, total(precisions))
+    weights = tuple(weigh(cov, precision) for precision in precisions)
+    shares = (weigh(weight, mean[:, None]) for weight, mean in zip(weights, means, strict=True))
+    return Belief(total(shares)[:, 0], cov, present, weights)
 
 
 def _posterior(node: Posterior, inputs: list[Belief]) -> Belief:
     """Generalized least squares on each axis alone, eliminating one unknown at a time."""
     unknowns = sorted({name for reading in (*node.readings, node.goal) for name in reading})
     design = np.array([[reading.get(name, 0.0) for name in unknowns] for reading in node.readings])
-    wanted = np.array([node.goal.get(name, 0.0) for name in unknowns], dtype=float)
-    var = np.array([belief.var for belief in inputs])
-    known = np.array([belief.present for belief in inputs])
-    if np.count_nonzero(known & (var == 0)):
-        var = np.maximum(var, 1e-9 * var.min(initial=1e100, where=var > 0))
-    precision = known / (var + ~known)
-    information = np.tensordot(np.einsum("su,sv->uvs", design, design), precision, 1)
-    floors = 1e-14 * np.einsum("uu...->u...", information)
-    solved = np.multiply.outer(wanted, np.ones(precision.shape[1:]))
-    present = np.ones(precision.shape[1:], dtype=bool)
+    wanted = [node.goal.get(name, 0.0) for name in unknowns]
+    variances = [belief.var for belief in inputs]
+    if any(np.count_nonzero(belief.present & (belief.var == 0)) for belief in inputs):
+        # A noiseless reading gets a billion times the weight of the best other one.
+        least = np.min(variances, axis=0, initial=np.inf, where=np.greater(variances, 0))
+        least = np.where(finite(least), least, 1.0)
+        variances = [np.maximum(var, 1e-9 * least) for var in variances]
+    precisions = [b.present / (var + ~b.present) for b, var in zip(inputs, variances, strict=True)]
+    # The upper half of a symmetric matrix.
+    information = {
+        (u, v): weighted_sum((design[:, u] * design[:, v]).tolist(), precisions)
+        for u, v in combinations_with_replacement(range(len(unknowns)), 2)
+    }
+    floors = [1e-14 * information[u, u] for u in range(len(unknowns))]
+    solved: list[Any] = list(wanted)
+    present, shares = np.ones(precisions[0].shape, bool), {}
     for u, floor in enumerate(floors):
         # An unknown that nothing measures does no harm, unless the goal depends on it.
-        measured, rest = information[u, u] > floor, slice(u + 1, None)
-        present &= measured | (np.abs(solved[u]) < 1e-6)
+        measured = information[u, u] > floor
+        if not every(measured):
+            present &= measured | (np.abs(solved[u]) < 1e-6)
         scale = measured / (information[u, u] + ~measured)
-        solved[u] *= scale
-        information[u, rest] *= scale
-        solved[rest] -= information[rest, u] * solved[u]
-        information[rest, rest] -= information[rest, u, None] * information[u, rest]
-    for u in reversed(range(len(unknowns) - 1)):
-        solved[u] -= (information[u, u + 1 :] * solved[u + 1 :]).sum(axis=0)
-    shares = precision * np.tensordot(design, solved, 1)
-    mean = np.einsum("san,san->an", shares, [belief.mean for belief in inputs])
-    weights = tuple(np.eye(len(mean))[:, :, None] * shares[:, None])
-    return independent(mean, np.tensordot(wanted, solved, 1), present)._replace(weights=weights)
+        for v in range(u + 1, len(unknowns)):
+            shares[u, v] = information[u, v] * scale
+            solved[v] = solved[v] - shares[u, v] * solved[u]
+            for w in range(v, len(unknowns)):
+                information[v, w] = information[v, w] - shares[u, v] * information[u, w]
+        solved[u] = solved[u] * scale
+    for u, v in reversed(shares):
+        solved[u] = solved[u] - shares[u, v] * solved[v]
+    gains = [
+        p * weighted_sum(row, solved) for p, row in zip(precisions, design.tolist(), strict=True)
+    ]
+    mean = total(gain * belief.mean for gain, belief in zip(gains, inputs, strict=True))
+    weights = tuple(diagonal(gain, len(mean)) for gain in gains)
+    return independent(mean, weighted_sum(wanted, solved), present)._replace(weights=weights)

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neuralrft.errors import InputError
+from neuralrft.tracing.terms import NoValueError
 
 Array = NDArray[Any]
 #: A constant, or a function of the conditions of a run.
@@ -123,10 +124,11 @@ def _unit(inputs: tuple[Node, ...]) -> str:
 
 
 def weighted_sum(weights: Sequence[float], values: Sequence[Array]) -> Array:
-    """Σ weight · value, with no pass over an array to multiply it by ±1."""
-    total = weights[0] * values[0] if weights[0] != 1 or len(values) == 1 else values[0]
+    """Σ weight · value, sparing the passes over an array that multiply it by 0 or ±1."""
+    total = weights[0] * values[0] if len(values) == 1 or weights[0] != 1 else values[0]
     for k, value in zip(weights[1:], values[1:], strict=True):
-        total = total - value if k == -1 else total + (value if k == 1 else k * value)
+        if k:
+            total = total - value if k == -1 else total + (value if k == 1 else k * value)
     return total
 
 
@@ -213,8 +215,15 @@ def components(value: Any, shape: tuple[int, ...]) -> Array:
         value = value if value.ndim > len(shape) else (value,)
     if len(value) > 2:
         raise InputError(f"a value has one or two components, but one has {len(value)}")
-    stacked = np.empty((len(value), *shape))
-    for axis, part in enumerate(value):
+    try:
+        return _stacked(value, shape, float)
+    except NoValueError:
+        return _stacked(value, shape, object)
+
+
+def _stacked(parts: Any, shape: tuple[int, ...], kind: type) -> Array:
+    stacked: Array = np.empty((len(parts), *shape), kind)
+    for axis, part in enumerate(parts):
         stacked[axis] = part
     return stacked
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from neuralrft.beliefs import Belief, propagate, sense, star, transformed
+from neuralrft.beliefs import STEP, Belief, finite, propagate, sense, star, transformed
 from neuralrft.circuit import (
     OUTPUT,
     Array,
@@ -22,7 +22,7 @@ from neuralrft.circuit import (
     Transform,
     bare,
 )
-from neuralrft.conditions import Column, Conditions
+from neuralrft.conditions import Column, Conditions, every
 from neuralrft.errors import InputError
 from neuralrft.parameters import Parameters
 
@@ -173,6 +173,8 @@ class Model:
     layout: Layout | None = None
     spiking_limits: Limits = field(default_factory=lambda: Limits.spiking(0.1, bias_sd=0.1))
     fitting: Fitting = field(default_factory=Fitting)
+    #: Whether every function is the package's own. A copy made by `replace` does not inherit it.
+    built_in: bool = field(default=False, init=False, compare=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.parameters, Parameters):
@@ -186,7 +188,11 @@ class Model:
 
     def with_parameters(self, **changes: Any) -> Model:
         """The same model with some parameters changed."""
-        return replace(self, parameters=self.parameters.replace(**changes)) if changes else self
+        if not changes:
+            return self
+        changed = replace(self, parameters=self.parameters.replace(**changes))
+        object.__setattr__(changed, "built_in", self.built_in)
+        return changed
 
     @cached_property
     def circuit(self) -> Circuit:
@@ -218,10 +224,10 @@ class Model:
         self.check(conditions, self.parameters)
         beliefs = propagate(self.circuit, sense(self.circuit, conditions))
         output = beliefs[OUTPUT]
-        if not np.isfinite(output.cov + output.mean).all():
+        if not every(finite(output.cov + output.mean)):
             for name, belief in beliefs.items():
                 conditions.require(
-                    np.isfinite(belief.cov + belief.mean),
+                    finite(belief.cov + belief.mean),
                     f"{name!r} is undefined at or near its inputs, as at a singular posture",
                 )
         conditions.require(output.present, "the cues that are present do not determine the output")
@@ -254,7 +260,8 @@ def _refuse_wrapping(node: Node, beliefs: Mapping[str, Belief], conditions: Cond
         apart = [(a.mean - b.mean) * (a.present & b.present) for a, b in combinations(inputs, 2)]
     elif isinstance(node, Transform) and not node.coefficients and node.name != OUTPUT:
         # Five SDs out along each axis.
-        values = transformed(node, inputs, 3 * star(sum(len(belief.mean) for belief in inputs)))
+        points = star(sum(len(belief.mean) for belief in inputs))
+        values = transformed(node, inputs, points, 3 * STEP)
         apart = [(values - values[:, :1]) * beliefs[node.name].present[:, None]]
     for gap in apart:
         conditions.require(

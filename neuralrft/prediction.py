@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from neuralrft.circuit import Array
+from neuralrft.conditions import Conditions
 from neuralrft.engines.analytic import moments
+from neuralrft.engines.compiled import compiled
 from neuralrft.files import PathLike, claim, whole
 from neuralrft.model import Model
 from neuralrft.models import load_model
@@ -33,13 +35,15 @@ def predict(
     model = load_model(model, parameters)
     path = None if out is None else claim(out, overwrite, (".csv",))
     cells = read_conditions(model, conditions)
-    beliefs = model.beliefs(cells)
-    mean, var, _ = moments(model, cells, beliefs)
-    sd = np.sqrt(var + model.motor_var(model.parameters))
-    table = pd.DataFrame(
-        {**cells.columns, "mean_error_deg": mean, "sd_error_deg": sd, **model.explain(beliefs)}
-    )
+    table = pd.DataFrame({**cells.columns, **compiled(_predicted, model)(model, cells)})
     if path:
         with whole(path) as scratch:
             write_table(table, scratch)
     return table
+
+
+def _predicted(model: Model, cells: Conditions) -> dict[str, Array]:
+    beliefs = model.beliefs(cells)
+    mean, var, _ = moments(model, cells, beliefs)
+    sd = (var + model.motor_var(model.parameters)) ** 0.5
+    return {"mean_error_deg": mean, "sd_error_deg": sd, **model.explain(beliefs)}

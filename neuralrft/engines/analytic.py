@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neuralrft.beliefs import Belief, slopes_and_bends, star
+from neuralrft.beliefs import STEP, Belief, finite, slopes_and_bends, star, total
 from neuralrft.circuit import OUTPUT, Array
 from neuralrft.conditions import Conditions
 from neuralrft.engines.draws import (
@@ -35,21 +35,31 @@ class Moments(NamedTuple):
     rough: Array  # whether the error is too far from linear for cubature
 
 
-def cubature(model: Model, conditions: Conditions, beliefs: Mapping[str, Belief]) -> Moments:
-    """Moments from 2n + 1 points. They are smooth in the parameters, as an optimizer needs."""
+def expansion(
+    model: Model, conditions: Conditions, beliefs: Mapping[str, Belief]
+) -> tuple[Array, Array, Array]:
+    """The error's mean and variance from 2n + 1 points, and the variance that is not linear.
+
+    They are smooth in the parameters, as an optimizer needs.
+    """
     draws, probes = _points(wiring(model.circuit, beliefs))
     errors = model.errors(evaluate(model.circuit, beliefs, draws), conditions)
     offsets = model.wrap(errors - errors[0])
-    conditions.require(np.isfinite(offsets[:-_PROBES]), _UNDEFINED)
-    (slopes,), (bends,) = slopes_and_bends(offsets[None, :-_PROBES])
-    bent = (bends**2).sum(axis=0)
-    var = (slopes**2).sum(axis=0) + bent
+    conditions.require(finite(offsets[:-_PROBES]), _UNDEFINED)
+    slopes, bends = slopes_and_bends(offsets[:-_PROBES])
+    bent = total(bends**2)
     # Those points cannot see one noise multiply another, or trouble in the tails. Probes can.
     unseen = offsets[-_PROBES:] - probes @ slopes - probes**2 @ bends / np.sqrt(2)
-    smooth = bent + _PROBE_SHARES @ unseen**2 <= 0.01 * var + 1e-24
+    mean = model.wrap(errors[0] + total(bends) / np.sqrt(2))
+    return mean, total(slopes**2) + bent, bent + _PROBE_SHARES @ unseen**2
+
+
+def cubature(model: Model, conditions: Conditions, beliefs: Mapping[str, Belief]) -> Moments:
+    """The moments of `expansion`, and where they cannot be trusted."""
+    mean, var, nonlinear = expansion(model, conditions, beliefs)
+    rough = ~(nonlinear <= 0.01 * var + 1e-24)
     # A direction with an SD of 8° already has a variance 2% off its linear approximation.
-    rough = ~smooth | (model.circular & (var > 8**2))
-    return Moments(model.wrap(errors[0] + bends.sum(axis=0) / np.sqrt(2)), var, rough)
+    return Moments(mean, var, rough | (var > 8**2) if model.circular else rough)
 
 
 def sampled(model: Model, conditions: Conditions, draws: int = 2**14) -> Moments:
@@ -97,7 +107,7 @@ def _points(wired: Wiring) -> tuple[Draws, Array]:
     probes = np.where(sizes[0] > 1, sizes[1], -sizes[1])
     probes[:, -1] = probes[:, -2]
     probes *= _PROBE_SDS
-    return without_repeats(wired, np.hstack([star(axes), probes])), probes.T
+    return without_repeats(wired, np.hstack([STEP * star(axes), probes])), probes.T
 
 
 @lru_cache(maxsize=4)

@@ -1,12 +1,11 @@
 """Draws of sensory noise, and their passage through a circuit whose weights are fixed."""
 
 from collections.abc import Mapping
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from neuralrft.beliefs import Belief, weigh
+from neuralrft.beliefs import Belief, total, weigh
 from neuralrft.circuit import OUTPUT, Array, Circuit, Transform, apply
 from neuralrft.memory import reuse_freed_memory
 
@@ -84,8 +83,7 @@ def evaluate(circuit: Circuit, beliefs: Mapping[str, Belief], draws: Draws) -> A
         if isinstance(node, Transform):
             values[name] = apply(node, inputs)
         elif inputs:
-            values[name] = reduce(np.add, inputs)
+            values[name] = total(inputs)
         else:
-            values[name] = np.sqrt(belief.var)[:, None] * draws.noise[name]
-            values[name] += belief.mean[:, None]
+            values[name] = belief.var[:, None] ** 0.5 * draws.noise[name] + belief.mean[:, None]
     return values[OUTPUT]

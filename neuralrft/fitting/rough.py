@@ -6,7 +6,8 @@ import numpy as np
 
 from neuralrft.circuit import Array
 from neuralrft.conditions import Conditions
-from neuralrft.engines.analytic import cubature, sampled
+from neuralrft.engines.analytic import cubature, expansion, sampled
+from neuralrft.engines.compiled import Job
 from neuralrft.errors import InputError
 from neuralrft.model import Model
 
@@ -43,9 +44,19 @@ def choose_sampled(model: Model, conditions: Conditions, known: Sampled | None) 
     return Sampled(rows, draws, model.wrap(many.mean - few.mean), factor)
 
 
-def predict_cells(model: Model, conditions: Conditions, drawn: Sampled | None = None) -> Array:
-    """Mean and variance (2, conditions) of the error, with motor noise."""
-    mean, var, _ = cubature(model, conditions, model.beliefs(conditions))
+def smooth_moments(model: Model, conditions: Conditions) -> dict[str, Array]:
+    mean, var, _ = expansion(model, conditions, model.beliefs(conditions))
+    return {"mean": mean, "var": var}
+
+
+def predict_cells(
+    model: Model, conditions: Conditions, drawn: Sampled | None = None, smooth: Job = smooth_moments
+) -> Array:
+    """Mean and variance (2, conditions) of the error, with motor noise.
+
+    `smooth` may be a compiled form of `smooth_moments`.
+    """
+    mean, var = smooth(model, conditions).values()
     if drawn:
         few = sampled(model, conditions.take(drawn.rows), drawn.draws)
         mean[drawn.rows] = model.wrap(few.mean + drawn.shift)
