@@ -69,7 +69,7 @@ def run(quick: bool) -> list[dict[str, Any]]:
         return rft.predict("head-roll", parameters={"head_gain": next(gains)})
 
     (first,) = race(ours, repeats=PATIENCE - 2)
-    (later,) = race(ours, repeats=3 if quick else 500)
+    (later,) = race(ours, repeats=3 if quick else 800)
     (baseline,) = race(sampled, repeats=1 if quick else 10)
     found = rft.predict(model, conditions=reference)[["mean_error_deg", "sd_error_deg"]]
     misses = (abs(values - exact).max() for values in (found.to_numpy().T, sampled()))

@@ -3,41 +3,43 @@
 import numpy as np
 from numba import njit
 
-from neuralrft.beliefs import Belief, propagate, sense
+from neuralrft.beliefs import propagate, sense
 from neuralrft.circuit import OUTPUT, Array, true_values
 from neuralrft.conditions import Conditions
+from neuralrft.datasets.observing import Estimate
 from neuralrft.datasets.sampling import in_conflict
 from neuralrft.model import Model
 
 
-def stored(values: Array, known: Array | None = None) -> Array:
-    """(components, ..., trials) as float32 (trials, ...), NaN wherever it is not `known`.
+def stored(values: Array) -> Array:
+    """(components, trials) as float32 (trials, components). One component loses its axis."""
+    if len(values) == 1:
+        return values[0].astype(np.float32)
+    return np.stack(list(values), axis=1, dtype=np.float32)
 
-    A quantity with one component loses its axes.
-    """
-    cases = values.shape[-1]
-    known = np.ones(values.shape, bool) if known is None else known
-    rows = _transposed(*(np.ascontiguousarray(a).reshape(-1, cases) for a in (values, known)))
-    return rows.reshape(cases, *(values.shape[:-1] if len(values) > 1 else ()))
+
+def labels(name: str, estimate: Estimate) -> dict[str, Array]:
+    """An estimate as it is stored. An axis about which the counts say nothing is NaN."""
+    mean, var, present, between = estimate
+    if len(mean) == 1:
+        mean, cov = (stored(np.where(present, part, np.nan)) for part in (mean, var))
+    else:
+        between = np.zeros(mean.shape[1]) if between is None else between[0]
+        mean, cov = _by_trial(*map(np.ascontiguousarray, (mean, var, present, between)))
+    return {f"{name}_mean": mean, f"{name}_cov": cov}
 
 
 @njit(cache=True, nogil=True)
-def _transposed(columns: Array, known: Array) -> Array:
-    """One pass for NumPy's three, and with no branch that turns on which cues were present."""
-    rows = np.empty(columns.shape[::-1], np.float32)
-    for i in range(len(columns)):
-        for t in range(len(rows)):
-            value = np.float32(columns[i, t])
-            rows[t, i] = value if known[i, t] else np.float32(np.nan)
-    return rows
-
-
-def labels(name: str, belief: Belief) -> dict[str, Array]:
-    """A belief as it is stored. An axis about which the counts say nothing is NaN."""
-    return {
-        f"{name}_mean": stored(belief.mean, belief.present),
-        f"{name}_cov": stored(belief.cov, belief.present[:, None] & belief.present),
-    }
+def _by_trial(mean: Array, var: Array, present: Array, between: Array) -> tuple[Array, Array]:
+    """One pass for NumPy's many, and with no branch that turns on which cues were present."""
+    trials = len(between)
+    means, covs = np.empty(2 * trials, np.float32), np.empty(4 * trials, np.float32)
+    for t in range(trials):
+        x, y = 1.0 if present[0, t] else np.nan, 1.0 if present[1, t] else np.nan
+        means[2 * t], means[2 * t + 1] = x * mean[0, t], y * mean[1, t]
+        covs[4 * t], covs[4 * t + 3] = x * var[0, t], y * var[1, t]
+        covs[4 * t + 1] = covs[4 * t + 2] = x * y * between[t]
+    return means.reshape(-1, 2), covs.reshape(-1, 2, 2)
 
 
 def check_goal(model: Model, probe: Conditions) -> None:
@@ -56,7 +58,8 @@ def check_goal(model: Model, probe: Conditions) -> None:
         }
         beliefs = propagate(model.circuit, senses)
         best = propagate(model.optimal_circuit, senses)[OUTPUT]
-        exempt = in_conflict(model.circuit, senses, truth, beliefs) | ~beliefs[OUTPUT].present
+        present = {name: belief.present for name, belief in beliefs.items()}
+        exempt = in_conflict(model.circuit, senses, truth, present) | ~present[OUTPUT]
         allowed = 0.01 * np.sqrt(best.var) + 1e-6 * np.abs(truth[OUTPUT])
         conditions.require(
             exempt | (best.present & (np.abs(best.mean - truth[OUTPUT]) <= allowed)),

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numba import njit
 
-from neuralrft.beliefs import Belief, independent
+from neuralrft.beliefs import Belief
 from neuralrft.circuit import Array
 from neuralrft.conditions import Conditions
+from neuralrft.datasets.observing import Estimate
 from neuralrft.engines.poisson import hills
 from neuralrft.engines.streams import BLOCK, stream
 from neuralrft.errors import InputError
@@ -52,17 +55,33 @@ class Neurons:
             for name in ("preferred", "width", "height")
         }
 
-    def peaks(self, senses: Mapping[str, Belief]) -> Array:
-        """The mean count (populations, trials) of a neuron that prefers the stimulus."""
-        peaks = np.empty((len(self.tunings), senses[self.signals[0]].mean.shape[1]))
-        for row, signal, tuning in zip(peaks, self.signals, self.tunings, strict=True):
-            present, var = senses[signal].present[tuning.axis], senses[signal].var[tuning.axis]
-            np.divide(tuning.height[0] * present, var + ~present, out=row)
-        return peaks
+    @cached_property
+    def _grid(self) -> Array:
+        """For each population its first and last preferred value, spacing, width and height."""
+        first, last, width, height = np.array(
+            [(t.preferred[0], t.preferred[-1], t.width[0], t.height[0]) for t in self.tunings]
+        ).T
+        return np.stack(
+            [first, last, (last - first) / np.subtract(self.sizes, 1), width, height], 1
+        )
+
+    @cached_property
+    def _rows(self) -> dict[str, slice]:
+        """The populations of each signal."""
+        names = self.signals
+        return {name: slice(at := names.index(name), at + names.count(name)) for name in names}
+
+    def _hills(self, senses: Mapping[str, Belief]) -> tuple[Array, Array, Array]:
+        """Each hill's centre in neurons, its peak, and whether it fits: (populations, trials)."""
+        shape = len(self.tunings), senses[self.signals[0]].mean.shape[1]
+        centres, peaks, fits = np.empty(shape), np.empty(shape), np.empty(shape, bool)
+        for signal, r in self._rows.items():
+            _place(*senses[signal][:3], self._grid[r], centres[r], peaks[r], fits[r])
+        return centres, peaks, fits
 
     def count_type(self, senses: Mapping[str, Belief]) -> np.dtype:
         """The smallest type for the counts, with room for conditions that `senses` missed."""
-        mean = 1.5 * self.peaks(senses).max()
+        mean = 1.5 * self._hills(senses)[1].max()
         if not mean < 1e9:
             raise InputError(
                 f"a neuron would fire {mean:.0e} spikes, and the limit is 1e+09; "
@@ -77,43 +96,49 @@ class Neurons:
         seed: int,
         blocks: range,
         dtype: np.dtype,
-    ) -> tuple[Array, dict[str, Belief]]:
+    ) -> tuple[Array, dict[str, Estimate]]:
         """Counts (trials, neurons), and from them each signal's centre of mass with σ²/R."""
-        first, last, width = np.array(
-            [(t.preferred[0], t.preferred[-1], t.width[0]) for t in self.tunings]
-        ).T[:, :, None]
-        sizes = np.array(self.sizes)
-        spacing = (last - first) / (sizes[:, None] - 1)
-        rows = {s: slice(at := self.signals.index(s), at + len(b.mean)) for s, b in senses.items()}
-        peaks, margin = self.peaks(senses), _CLEARANCE * width
-        # Signal by signal, the arrays stay in the processor's cache.
-        centres = np.empty(peaks.shape)
-        for signal, r in rows.items():
-            value = senses[signal].mean
-            held = np.minimum(np.maximum(value, first[r] + margin[r]), last[r] - margin[r])
+        centres, peaks, fits = self._hills(senses)
+        for signal, r in self._rows.items():
             conditions.require(
-                (held == value) | (peaks[r] == 0),
-                f"{signal!r} leaves its neurons' range; widen the workspace",
+                fits[r], f"{signal!r} leaves its neurons' range; widen the workspace"
             )
-            np.divide(held - first[r], spacing[r], out=centres[r])
-
-        counts, ends = np.empty((len(conditions), sizes.sum()), dtype), np.cumsum([0, *sizes])
-        sums = np.empty((2, *peaks.shape))
+        ends, (_, _, spacing, width, _) = np.cumsum([0, *self.sizes]), self._grid.T
+        counts = np.empty((len(conditions), ends[-1]), dtype)
+        mean, var = np.empty(peaks.shape), np.empty(peaks.shape)
         for i, block in enumerate(blocks):
             part, rng = slice(i * BLOCK, (i + 1) * BLOCK), stream(seed, "counts", block)
-            shape = centres[:, part], peaks[:, part], (width / spacing)[:, 0]
             try:
-                sums[..., part] = hills(rng, *shape, ends, counts[part])
+                sums = hills(
+                    rng, centres[:, part], peaks[:, part], width / spacing, ends, counts[part]
+                )
             except OverflowError:
                 raise InputError(
                     f"a count does not fit in {dtype}, because a signal is far more precise in a "
                     "small part of its range than elsewhere; give its variance a floor"
                 ) from None
+            _decode(sums, self._grid, mean, var, part.start)
+        return counts, {s: Estimate(mean[r], var[r], var[r] > 0) for s, r in self._rows.items()}
 
-        decoded = {}
-        for signal, r in rows.items():
-            total, moment = sums[:, r]
-            share = 1 / np.maximum(total, 1)
-            mean = first[r] + spacing[r] * moment * share
-            decoded[signal] = independent(mean, width[r] ** 2 * share, total > 0)
-        return counts, decoded
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _place(
+    mean: Array, cov: Array, present: Array, grid: Array, centres: Array, peaks: Array, fits: Array
+) -> None:
+    for axis, (first, last, spacing, width, height) in enumerate(grid):
+        low, high = first + _CLEARANCE * width, last - _CLEARANCE * width
+        for t in range(mean.shape[1]):
+            held, known = min(max(mean[axis, t], low), high), present[axis, t]
+            centres[axis, t] = (held - first) / spacing
+            peaks[axis, t] = height * known / (cov[axis, axis, t] + (not known))
+            fits[axis, t] = (held == mean[axis, t]) | (not known)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _decode(sums: Array, grid: Array, mean: Array, var: Array, start: int) -> None:
+    """Fill `mean` and `var` from trial `start` on. A silent population gets a variance of 0."""
+    for p, (first, _, spacing, width, _) in enumerate(grid):
+        total, moment, means, variances = sums[0, p], sums[1, p], mean[p, start:], var[p, start:]
+        for t in range(len(total)):
+            share = min(total[t], 1) / max(total[t], 1)
+            means[t], variances[t] = first + spacing * moment[t] * share, width**2 * share

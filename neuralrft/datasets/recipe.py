@@ -15,11 +15,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neuralrft import __version__
-from neuralrft.beliefs import propagate, sense
+from neuralrft.beliefs import sense
 from neuralrft.circuit import OUTPUT, Array, Posterior, giver, true_values
 from neuralrft.datasets import FORMAT_VERSION, OPTIMAL
 from neuralrft.datasets.labels import check_goal, labels, stored
 from neuralrft.datasets.neurons import Neurons
+from neuralrft.datasets.observing import Observer, observe_linear
 from neuralrft.datasets.sampling import RELIABILITY, Sampling, in_conflict, plan_sampling
 from neuralrft.engines.poisson import thin
 from neuralrft.engines.streams import BLOCK, stream
@@ -92,20 +93,23 @@ class Recipe:
         give = giver(conditions.guarded(model.columns))
         senses, truth = sense(circuit, conditions, give), true_values(circuit, conditions, give)
         counts, decoded = self.neurons.fire(senses, conditions, seed, blocks, self.count_type)
-        beliefs = propagate(circuit, decoded)
-        output = beliefs[OUTPUT]
+        estimates = self._observer(decoded)
+        output = estimates[OUTPUT]
         finite = np.isfinite(output.mean + output.var)
         determined = (output.present & finite).all(axis=0)
         errors = model.errors(np.where(determined, output.mean, np.nan), conditions)
 
         arrays = {"counts": counts, **conditions.columns}
+        # Many nodes are estimates of the same thing.
+        true = {key: stored(v) for key, v in {id(v): v for v in truth.values()}.items()}
         for name in circuit.nodes:
-            arrays |= {f"{name}_true": stored(truth[name]), **labels(name, beliefs[name])}
+            arrays |= {f"{name}_true": true[id(truth[name])], **labels(name, estimates[name])}
         if model.optimal_circuit and isinstance(model.optimal_circuit.last, Posterior):
-            arrays |= labels(OPTIMAL, propagate(model.optimal_circuit, decoded)[OUTPUT])
+            arrays |= labels(OPTIMAL, observe_linear(model.optimal_circuit, decoded)[OUTPUT])
         arrays["error_deg"] = errors.astype(np.float32)
         arrays["determined"] = determined
-        arrays["in_conflict"] = in_conflict(circuit, senses, truth, beliefs)
+        present = {name: estimate.present for name, estimate in estimates.items()}
+        arrays["in_conflict"] = in_conflict(circuit, senses, truth, present)
         if self.time_bins:
             binned = np.zeros((len(counts), self.time_bins, counts.shape[1]), counts.dtype)
             for i, block in enumerate(blocks):
@@ -130,6 +134,10 @@ class Recipe:
             f"{name}_activity": np.concatenate([part[name] for part in parts], dtype=np.float32)
             for name in self.record
         }
+
+    @cached_property
+    def _observer(self) -> Observer:
+        return Observer(self.model)
 
     @cached_property
     def _split_seed(self) -> int:

@@ -159,11 +159,11 @@ def in_conflict(
     circuit: Circuit,
     senses: Mapping[str, Belief],
     truth: Mapping[str, Array],
-    beliefs: Mapping[str, Belief],
+    present: Mapping[str, Array],
 ) -> Array:
-    """Whether there is any gap between estimates that are present in `beliefs`."""
+    """Whether there is any gap between estimates that are `present`."""
     found = [
-        (np.abs(gap) > _TOLERANCE) & beliefs[first].present & beliefs[second].present
+        (np.abs(gap) > _TOLERANCE) & present[first] & present[second]
         for first, second, gap in _gaps(circuit, senses, truth)
     ]
     return np.asarray(np.concatenate(found).any(axis=0))

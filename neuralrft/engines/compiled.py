@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from neuralrft.circuit import Array
-from neuralrft.conditions import Conditions
+from neuralrft.conditions import Conditions, every
 from neuralrft.model import Model
 from neuralrft.tracing.terms import Trace
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 Job = Callable[[Model, Conditions], Mapping[str, Array]]
 #: Plain runs before a job is traced. A program that makes fewer is done before Numba would load.
 PATIENCE = 100
+#: So many conditions take as long as the calls of one run do, and count as another.
+_RUN_CONDITIONS = 1000
 _MOST_PATHS = 24
 
 
@@ -69,16 +71,14 @@ class Compiled:
         floats, others = _parameters(model)
         key = repr(others), repr(model.parameters.__pydantic_private__), *conditions.columns
         form = self._forms.get(key) or self._forms.setdefault(key, _Form(PATIENCE))
-        if form.paths:
-            found, left = _replay(form.paths, floats, conditions)
-            if not np.count_nonzero(left):
-                return dict(zip(form.names, found, strict=True))
+        if form.paths and not isinstance(found := _replay(form.paths, floats, conditions), int):
+            return dict(zip(form.names, found, strict=True))
         plain = self._job(model, conditions)
-        form.plain_runs += 1
         if form.plain_runs >= form.due:
             # Ever more rarely, since a job that cannot be traced now may never be.
-            form.due, form.names = 2 * form.due, tuple(plain)
+            form.due, form.names = 2 * form.plain_runs + 1, tuple(plain)
             form.paths = self._extended(form.paths, model, conditions, plain)
+        form.plain_runs += 1 + len(conditions) // _RUN_CONDITIONS
         return plain
 
     def _extended(
@@ -91,11 +91,11 @@ class Compiled:
         """With paths for all these conditions, if those give exactly the `plain` result."""
         paths, (floats, _) = known, _parameters(model)
         while len(paths) < _MOST_PATHS:
-            found, left = _replay(paths, floats, conditions)
-            if not left.any():
+            found = _replay(paths, floats, conditions)
+            if not isinstance(found, int):
                 return paths if np.array_equal(found, [*plain.values()]) else known
             try:
-                paths += (self._follow(model, conditions.take(left.nonzero()[0][:1])),)
+                paths += (self._follow(model, conditions.take(slice(found, found + 1))),)
             except Exception:
                 # The job has just run on floats. So it needs real ones, as SciPy's functions do.
                 break
@@ -133,16 +133,22 @@ def _numbers(conditions: Conditions) -> dict[str, Array]:
 
 def _replay(
     paths: tuple[_Path, ...], floats: Mapping[str, float], conditions: Conditions
-) -> tuple[Array, Array]:
-    """The outputs (outputs, conditions), and which conditions no path served."""
-    left = np.ones(len(conditions), bool)
+) -> Array | int:
+    """The outputs (outputs, conditions), or else the first condition that no path serves."""
+    left, place = np.ones(len(conditions), bool), np.empty(len(conditions), int)
     columns = np.array([*_numbers(conditions).values()]).reshape(-1, len(left))
-    found = np.empty((paths[0].tape.outputs if paths else 0, len(left)))
+    parts, done = [], 0
     for levels, tape in paths:
         own = left
         for name, level in levels.items():
             own = own & (conditions.columns[name] == level)
         if len(rows := own.nonzero()[0]):
-            found[:, rows], passed = tape.run([*floats.values()], columns.take(rows, axis=1))
-            left[rows] = ~passed
-    return found, left
+            whole = len(rows) == len(left)
+            found, passed = tape.run(
+                [*floats.values()], columns if whole else columns.take(rows, 1)
+            )
+            if whole and every(passed):
+                return found
+            parts.append(found)
+            left[rows], place[rows] = ~passed, np.arange(done, done := done + len(rows))
+    return int(left.argmax()) if left.any() else np.hstack(parts).take(place, axis=1)

@@ -64,9 +64,11 @@ def hills(
     most, sums = peaks.max(), np.zeros((2, *peaks.shape))
     if most <= (limit := np.iinfo(out.dtype).max):
         nearest = centres.astype(np.int64)
-        offset, bend = centres - nearest, -0.5 / widths[:, None] ** 2
-        slope = bend * offset
-        top, fall = peaks * np.exp(slope * offset), np.exp(2 * slope)
+        # In place, so that all stays in the processor's cache.
+        top = centres - nearest
+        fall = top * (-0.5 / widths[:, None] ** 2)
+        np.multiply(peaks, np.exp(np.multiply(top, fall, out=top), out=top), out=top)
+        np.exp(np.add(fall, fall, out=fall), out=fall)
         most = _walk(rng, nearest, top, fall, widths, ends, out, sums, _bulk_tables())
     if not most <= limit:
         raise OverflowError(f"a count of {most:.0f} does not fit in {out.dtype}")
@@ -75,19 +77,22 @@ def hills(
 
 @cache
 def _bulk_tables() -> tuple[Array, ...]:
-    """The fine and coarse tables, after the count that each range of a draw settles, or −1."""
+    """The fine and coarse tables. Where a range of the draw holds several counts, the fine table's
+    guide has ``~count`` for the lowest.
+    """
     below, guide = _tables(_FINE, _COARSE)
     whole = np.take_along_axis(below, guide + 1, axis=1) >= np.arange(1, _GUIDES + 1) / _GUIDES
-    settled = np.where(whole, guide.astype(np.int8), np.int8(-1)).ravel()
-    return settled, below, guide, *_tables(1 / _COARSE, _TABLED)
+    lowest = guide.astype(np.int8)
+    return below, np.where(whole, lowest, ~lowest).ravel(), *_tables(1 / _COARSE, _TABLED)
 
 
 @njit(inline="always")
-def _look_up(u: float, row: int, below: Array, guide: Array) -> int:
-    count = np.int64(guide[np.uint64(row), np.uint64(np.int64(u * _GUIDES))])
+def _look_up(u: float, row: int, count: int, below: Array) -> int:
+    """The count for a uniform draw, searching up from `count`, and at first with no branch."""
+    count += u >= below[np.uint64(row), np.uint64(count + 1)]
     while u >= below[np.uint64(row), np.uint64(count + 1)]:
         count += 1
-    return int(count)
+    return count
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -96,39 +101,43 @@ def _in_bulk(rng: np.random.Generator, means: Array, tables: tuple[Array, ...]) 
 
     Each loop is short and has no branch to mispredict. The rare cases are listed for a later one.
     """
-    settled, fine, fine_guide, coarse, coarse_guide = tables
-    size = len(means)
-    counts, listed, n = np.zeros(size, np.int64), np.empty(size, np.uint32), 0
+    fine, fine_guide, coarse, coarse_guide = tables
+    size, large = len(means), 0
+    counts, listed = np.empty(size, np.int64), np.empty(size + 1, np.uint32)
     for i in range(size):
-        listed[np.uint64(n)] = i
-        n += not means[i] < _COARSE
-    for i in listed[:n]:
+        large += not means[i] < _COARSE
+    places, extra, i, n = np.empty(large + 1, np.uint32), np.empty(large, np.int64), 0, 0
+    while n < large:
+        places[np.uint64(n)] = i
+        i, n = i + 1, n + (not means[np.uint64(i)] < _COARSE)
+    for k, i in enumerate(places[:large]):
         if means[i] < _TABLED:
-            row = int(means[i] / _COARSE)
-            counts[i] = _look_up(rng.random(), row, coarse, coarse_guide)
+            u, row = rng.random(), int(means[i] / _COARSE)
+            extra[k] = _look_up(u, row, int(np.int64(coarse_guide[row, int(u * _GUIDES)])), coarse)
             means[i] -= row * _COARSE
         else:
-            counts[i], means[i] = rng.poisson(means[i]), 0
+            extra[k], means[i] = rng.poisson(means[i]), 0
 
     # The first byte of a uniform draw settles most counts, and only the others draw the rest.
     first = rng.integers(0, _ALL_BITS, size // 8 + 1, np.uint64, True).view(np.uint8)
-    rows, n = np.empty(size, np.uint32), 0
+    keys, n = np.empty(size, np.uint32), 0
     for i in range(size):
-        rows[i] = np.int32(means[i] * _FINE)
+        keys[i] = np.int32(means[i] * _FINE) * _GUIDES + first[i]
     for i in range(size):
-        count = settled[np.uint64(rows[i] * _GUIDES + first[i])]
-        counts[i] += count
+        counts[i] = count = fine_guide[keys[i]]
         listed[np.uint64(n)] = i
         n += count < 0
     for i in listed[:n]:
         u = min((first[i] + rng.random()) / _GUIDES, 1 - 2.0**-53)
-        counts[i] += 1 + _look_up(u, rows[i], fine, fine_guide)
+        counts[i] = _look_up(u, keys[i] // _GUIDES, ~counts[i], fine)
+    for k in range(large):
+        counts[places[k]] += extra[k]
 
     # A Poisson process passes each mean in unit time. Events count while its remainder lasts.
     time = _FINE * rng.standard_exponential()
     while time < size:
         at = np.uint64(np.int64(time))
-        counts[at] += time - np.int64(time) < means[at] * _FINE - rows[at]
+        counts[at] += time - np.int64(time) < means[at] * _FINE - keys[at] // _GUIDES
         time += _FINE * rng.standard_exponential()
     return counts
 

@@ -39,8 +39,11 @@ class Place(NamedTuple):
 
 def read_conditions(model: Model, table: Table | None = None) -> Conditions:
     """Checked conditions, with defaults filled in. By default, the model's design."""
-    names = condition_names(model)
-    sheet = read_sheet(model.design if table is None else table, in_any_unit(names))
+    given, names = model.design if table is None else table, [c.name for c in model.columns]
+    # The other names come from the circuit, which a compiled prediction need not wire.
+    if not (isinstance(given, dict) and given.keys() <= set(names)):
+        names = list(condition_names(model))
+    sheet = read_sheet(given, in_any_unit(names))
     places = locate(sheet, names)
     require_columns(sheet, lacking(model, places), "add or rename columns")
     conditions = conditions_in(sheet, model, places)
@@ -162,11 +165,9 @@ def _refuse_misspelt(source: str, spare: tuple[str, ...], absent: tuple[str, ...
 def conditions_in(sheet: Sheet, model: Model, places: Mapping[str, Place]) -> Conditions:
     """The model's columns, checked, from a sheet that has all those without a default."""
     used = {place.column for place in places.values()}
-    _refuse_misspelt(
-        sheet.source,
-        tuple(title for column, title in enumerate(sheet.names) if column not in used),
-        tuple(name for name in condition_names(model) if name not in places),
-    )
+    if spare := tuple(title for column, title in enumerate(sheet.names) if column not in used):
+        absent = tuple(name for name in condition_names(model) if name not in places)
+        _refuse_misspelt(sheet.source, spare, absent)
     columns = {}
     for column in model.columns:
         place = places.get(column.name)
@@ -177,7 +178,7 @@ def conditions_in(sheet: Sheet, model: Model, places: Mapping[str, Place]) -> Co
             columns[column.name] = levels(sheet, place.column, column)
         else:
             columns[column.name] = place.numbers(sheet)
-    for column in model.reliability_columns:
+    for column in () if places.keys() <= columns.keys() else model.reliability_columns:
         if place := places.get(column.name):
             values = columns[column.name] = place.numbers(sheet)
             sheet.require(values >= 0, place.column, "is negative; use 0 for an absent signal")

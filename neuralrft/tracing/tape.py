@@ -55,7 +55,7 @@ class Tape:
             )
         self._constants = np.array([term.value for term in constants])
         self._results = np.array([0, *(row[id(term)] for term in outputs)])
-        self._height, self.outputs = next(fresh), len(outputs)
+        self._height = next(fresh)
 
     def run(self, shared: Sequence[float], columns: Array) -> tuple[Array, Array]:
         """The outputs (outputs, cases), and which cases they are right for.

@@ -17,7 +17,7 @@ NETWORKS = Path(__file__).parents[2] / "networks"
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr(compiled, "PATIENCE", 1)
+    monkeypatch.setattr(compiled, "PATIENCE", 0)
     compiled._lasting.cache_clear()
     yield
     compiled._lasting.cache_clear()
@@ -143,7 +143,7 @@ def test_predict_keeps_the_tapes_of_a_built_in_model(monkeypatch):
 def test_a_fit_does_not_depend_on_when_it_was_compiled(monkeypatch):
     trials = rft.simulate("gaze", engine="analytic", trials=4)
     fits = []
-    for patience in (1, np.inf):
+    for patience in (0, np.inf):
         monkeypatch.setattr(compiled, "PATIENCE", patience)
         compiled._lasting.cache_clear()
         fits.append(rft.fit("gaze", trials, rivals=False).parameters)
