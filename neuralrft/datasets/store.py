@@ -26,6 +26,7 @@ _CHUNK_BYTES = 64 * 2**20
 _CHUNK_BLOCKS = 16
 #: Trials made at a time. So few stay in the processor's cache.
 _PIECE = 4 * BLOCK
+_NARROW_BYTES = 64
 _FILE_BYTES = 4096
 _CODEC = Zstd(level=1)
 _ENTRY = np.dtype("<u4")
@@ -159,27 +160,32 @@ def _write_chunk(job: tuple[Recipe, Path, int], trials: range) -> int:
             f"a worker cannot see {store.parent}; write to a disk that all workers share"
         )
     undetermined, variables = 0, recipe.variables
-    held = {name: bytearray() for name, variable in variables.items() if variable.sparse}
-
     chunk = trials.start // size
     paths = {n: os.path.join(store, n, _key(chunk, len(v.dims))) for n, v in variables.items()}
+    # Narrow arrays wait for the whole chunk, since every write has a fixed cost.
+    held: dict[str, list[memoryview]] = {
+        name: [] for name, v in variables.items() if v.sparse or v.trial_bytes <= _NARROW_BYTES
+    }
     for at in range(0, len(trials), _PIECE):
         arrays = recipe.make(trials[at : at + _PIECE])
         undetermined += int((~arrays["determined"]).sum())
         for name, variable in variables.items():
-            data = np.ascontiguousarray(arrays[name], variable.dtype).ravel().view(np.uint8).data
+            values = np.ascontiguousarray(arrays.pop(name), variable.dtype)
+            data = values.ravel().view(np.uint8).data
             if name in held:
-                held[name] += data
+                held[name].append(data)
             else:
                 _put(paths[name], at * variable.trial_bytes, data)
     for name, variable in variables.items():
         # Zarr's last chunk is as large as the others.
+        padding = (size - len(trials)) * variable.trial_bytes
         if name in held:
-            padding = bytes((size - len(trials)) * variable.trial_bytes)
-            packed = _CODEC.encode(held.pop(name) + padding)
-            _put(paths[name], 0, memoryview(packed))
-            os.truncate(paths[name], len(packed))
-        elif len(trials) < size:
+            whole = b"".join([*held.pop(name), bytes(padding)])
+            whole = _CODEC.encode(whole) if variable.sparse else whole
+            _put(paths[name], 0, memoryview(whole))
+            if variable.sparse:
+                os.truncate(paths[name], len(whole))
+        elif padding:
             os.truncate(paths[name], size * variable.trial_bytes)
     return undetermined
 

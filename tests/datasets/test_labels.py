@@ -6,7 +6,9 @@ import pytest
 
 import neuralrft as nr
 from neuralrft.beliefs import propagate, sense
+from neuralrft.engines import compiled
 from neuralrft.engines.inputs import decode_inputs
+from neuralrft.tracing.tape import Tape
 
 LINEAR = ["integration", "transform", "gaze"]
 SPARSE = {"input_spikes": 0.7, "weight_noise": None}
@@ -190,3 +192,17 @@ def test_a_set_names_the_lesions_of_its_network():
     assert json.loads(data.attrs["network_changes"]) == list(damaged.changes) != []
     with pytest.raises(nr.InputError, match="only recorded layers"):
         nr.dataset("transform", trials=5, network=damaged)
+
+
+@pytest.mark.parametrize("absent", [{}, {"neck": 0.3, "seen_hand": 0.3, "felt_joints": 0.2}])
+def test_compiled_labels_are_the_plain_ones(monkeypatch, absent):
+    replays, sets, run = [], [], Tape.run
+    monkeypatch.setattr(Tape, "run", lambda *given: replays.append(1) or run(*given))
+    # A copy, which has no tapes from other tests.
+    model = replace(nr.load_model("head-roll"))
+    for patience in (np.inf, 0):
+        assert not replays
+        monkeypatch.setattr(compiled, "PATIENCE", patience)
+        sets.append(nr.dataset(model, trials=40_000, absent=absent))
+    assert replays
+    assert sets[0].identical(sets[1])
