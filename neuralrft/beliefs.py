@@ -107,6 +107,7 @@ def sense(
     return senses
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def propagate(circuit: Circuit, senses: Mapping[str, Belief]) -> dict[str, Belief]:
     """The belief at every node. It is NaN where a transform is undefined."""
     beliefs = dict(senses)

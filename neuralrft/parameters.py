@@ -34,4 +34,6 @@ class Parameters(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         """A checked copy with some values changed."""
-        return type(self)(**{**dict(self), **changes})
+        # Not dict(self), which would hold any cached properties too.
+        values = {name: getattr(self, name) for name in type(self).model_fields}
+        return type(self)(**values | changes)

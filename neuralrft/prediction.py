@@ -8,7 +8,7 @@ import pandas as pd
 from neuralrft.circuit import Array
 from neuralrft.conditions import Conditions
 from neuralrft.engines.analytic import moments
-from neuralrft.engines.compiled import compiled
+from neuralrft.engines.compiled import Compiled
 from neuralrft.files import PathLike, claim, whole
 from neuralrft.model import Model
 from neuralrft.models import load_model
@@ -35,13 +35,14 @@ def predict(
     model = load_model(model, parameters)
     path = None if out is None else claim(out, overwrite, (".csv",))
     cells = read_conditions(model, conditions)
-    table = pd.DataFrame({**cells.columns, **compiled(_predicted, model)(model, cells)})
+    table = pd.DataFrame({**cells.columns, **_predicted(model, cells)})
     if path:
         with whole(path) as scratch:
             write_table(table, scratch)
     return table
 
 
+@Compiled
 def _predicted(model: Model, cells: Conditions) -> dict[str, Array]:
     beliefs = model.beliefs(cells)
     mean, var, _ = moments(model, cells, beliefs)

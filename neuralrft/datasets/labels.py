@@ -11,6 +11,7 @@ from neuralrft.datasets.sampling import in_conflict
 from neuralrft.model import Model
 
 
+@np.errstate(over="ignore")
 def stored(values: Array) -> Array:
     """(components, trials) as float32 (trials, components). One component loses its axis."""
     if len(values) == 1:

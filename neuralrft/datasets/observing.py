@@ -8,7 +8,7 @@ import numpy as np
 from neuralrft.beliefs import Belief, diagonal, propagate
 from neuralrft.circuit import Array, Circuit, Transform
 from neuralrft.conditions import Conditions
-from neuralrft.engines.compiled import compiled
+from neuralrft.engines.compiled import Compiled
 from neuralrft.model import Model
 
 
@@ -24,17 +24,11 @@ class Estimate(NamedTuple):
 Estimates = Mapping[str, Estimate]
 
 
-class Observer:
-    """A model's observer, as a function from the estimates of its signals to those of all nodes."""
-
-    def __init__(self, model: Model) -> None:
-        self._model, self._mixed = model, compiled(_mixed, model)
-
-    def __call__(self, signals: Estimates) -> Estimates:
-        circuit = self._model.circuit
-        if any(isinstance(node, Transform) and not node.coefficients for node in circuit):
-            return {**signals, **_stacked(self._mixed(self._model, Conditions(_rows(signals))))}
-        return observe_linear(circuit, signals)
+def observe(model: Model, signals: Estimates) -> Estimates:
+    """The model observer's estimate at every node."""
+    if any(isinstance(node, Transform) and not node.coefficients for node in model.circuit):
+        return {**signals, **_stacked(_mixed(model, Conditions(_rows(signals))))}
+    return observe_linear(model.circuit, signals)
 
 
 def observe_linear(circuit: Circuit, signals: Estimates) -> Estimates:
@@ -50,6 +44,7 @@ def observe_linear(circuit: Circuit, signals: Estimates) -> Estimates:
     }
 
 
+@Compiled
 def _mixed(model: Model, signals: Conditions) -> dict[str, Array]:
     """The other nodes of any circuit. Both sides are `_rows`, so that this can be compiled."""
     senses = {

@@ -20,7 +20,7 @@ from neuralrft.circuit import OUTPUT, Array, Posterior, giver, true_values
 from neuralrft.datasets import FORMAT_VERSION, OPTIMAL
 from neuralrft.datasets.labels import check_goal, labels, stored
 from neuralrft.datasets.neurons import Neurons
-from neuralrft.datasets.observing import Observer, observe_linear
+from neuralrft.datasets.observing import observe, observe_linear
 from neuralrft.datasets.sampling import RELIABILITY, Sampling, in_conflict, plan_sampling
 from neuralrft.engines.poisson import thin
 from neuralrft.engines.streams import BLOCK, stream
@@ -93,7 +93,7 @@ class Recipe:
         give = giver(conditions.guarded(model.columns))
         senses, truth = sense(circuit, conditions, give), true_values(circuit, conditions, give)
         counts, decoded = self.neurons.fire(senses, conditions, seed, blocks, self.count_type)
-        estimates = self._observer(decoded)
+        estimates = observe(model, decoded)
         output = estimates[OUTPUT]
         finite = np.isfinite(output.mean + output.var)
         determined = (output.present & finite).all(axis=0)
@@ -134,10 +134,6 @@ class Recipe:
             f"{name}_activity": np.concatenate([part[name] for part in parts], dtype=np.float32)
             for name in self.record
         }
-
-    @cached_property
-    def _observer(self) -> Observer:
-        return Observer(self.model)
 
     @cached_property
     def _split_seed(self) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from neuralrft.circuit import Array
 from neuralrft.conditions import Conditions
 from neuralrft.engines.analytic import cubature, expansion, sampled
-from neuralrft.engines.compiled import Job
+from neuralrft.engines.compiled import Compiled
 from neuralrft.errors import InputError
 from neuralrft.model import Model
 
@@ -44,19 +44,15 @@ def choose_sampled(model: Model, conditions: Conditions, known: Sampled | None) 
     return Sampled(rows, draws, model.wrap(many.mean - few.mean), factor)
 
 
-def smooth_moments(model: Model, conditions: Conditions) -> dict[str, Array]:
+@Compiled
+def _smooth_moments(model: Model, conditions: Conditions) -> dict[str, Array]:
     mean, var, _ = expansion(model, conditions, model.beliefs(conditions))
     return {"mean": mean, "var": var}
 
 
-def predict_cells(
-    model: Model, conditions: Conditions, drawn: Sampled | None = None, smooth: Job = smooth_moments
-) -> Array:
-    """Mean and variance (2, conditions) of the error, with motor noise.
-
-    `smooth` may be a compiled form of `smooth_moments`.
-    """
-    mean, var = smooth(model, conditions).values()
+def predict_cells(model: Model, conditions: Conditions, drawn: Sampled | None = None) -> Array:
+    """Mean and variance (2, conditions) of the error, with motor noise."""
+    mean, var = _smooth_moments(model, conditions).values()
     if drawn:
         few = sampled(model, conditions.take(drawn.rows), drawn.draws)
         mean[drawn.rows] = model.wrap(few.mean + drawn.shift)

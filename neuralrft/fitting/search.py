@@ -10,11 +10,10 @@ from scipy.stats import qmc
 
 from neuralrft.circuit import Array
 from neuralrft.conditions import Conditions
-from neuralrft.engines.compiled import compiled
 from neuralrft.errors import InputError
 from neuralrft.fitting.axes import Axis
 from neuralrft.fitting.objectives import Likelihood, Objective
-from neuralrft.fitting.rough import Sampled, choose_sampled, predict_cells, smooth_moments
+from neuralrft.fitting.rough import Sampled, choose_sampled, predict_cells
 from neuralrft.model import Model
 
 TOLERANCE = 1e-3  # in deviance
@@ -55,7 +54,6 @@ class Surface:
         self.start = np.array(
             [axis.position(getattr(model.parameters, axis.name)) for axis in axes]
         )
-        self._smooth = compiled(smooth_moments, model)
         self._cached_prediction = lru_cache(32)(self._predict)
         self._cached_slopes = lru_cache(32)(self._slopes)
 
@@ -81,9 +79,7 @@ class Surface:
 
     def _predict(self, x: tuple[float, ...]) -> Array:
         try:
-            return predict_cells(
-                self.model_at(np.array(x)), self.conditions, self.drawn, self._smooth
-            )
+            return predict_cells(self.model_at(np.array(x)), self.conditions, self.drawn)
         except InputError:
             return np.full((2, len(self.conditions)), np.nan)
 

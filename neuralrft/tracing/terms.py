@@ -21,6 +21,10 @@ class NoValueError(TypeError):
     """A term was asked for its plain value."""
 
 
+class TraceTooLongError(Exception):
+    """A run took more steps than are worth recording."""
+
+
 class Trace:
     """The terms of one run. A step that was taken before is not recorded again.
 
@@ -47,12 +51,12 @@ class Trace:
         key = (function, *(sorted if function in (np.add, np.multiply) else tuple)(map(id, args)))
         if (found := self._known.get(key)) is None:
             if len(self._known) > _MOST_STEPS:
-                raise OverflowError(f"a trace may have {_MOST_STEPS:,} steps")
+                raise TraceTooLongError
             found = self._known[key] = self._simplest(function, args)
         return found
 
     def _simplest(self, function: np.ufunc, args: tuple[Term, ...]) -> Term:
-        """Most entries of our matrices are 0 or 1. No rule here changes a finite result."""
+        """Most entries of our matrices are 0 or 1. These rules lose only NaN and the sign of 0."""
         a, b = args[0], args[-1]
         left, right = (None if arg.varies else arg.value for arg in (a, b))
         if function is np.subtract and a is b:
@@ -71,10 +75,12 @@ class Trace:
         outcome = bool(low.value <= high.value if or_equal else low.value < high.value)
         # The opposite is also a comparison, so that NaN passes neither.
         ordered = (low, high) if outcome else (high, low)
-        guard = self.apply(np.less_equal if or_equal == outcome else np.less, *ordered)
-        if guard.varies:
-            self.guards[id(guard)] = guard
+        self.require(np.less_equal if or_equal == outcome else np.less, *ordered)
         return outcome
+
+    def require(self, comparison: np.ufunc, low: Any, high: Any) -> None:
+        if (guard := self.apply(comparison, low, high)).varies:
+            self.guards[id(guard)] = guard
 
 
 def _operator(function: np.ufunc, swapped: bool = False) -> Callable[[Term, Any], Any]:
@@ -112,7 +118,6 @@ class Term:
     __sub__, __rsub__ = _operator(np.subtract), _operator(np.subtract, True)
     __mul__, __rmul__ = _operator(np.multiply), _operator(np.multiply, True)
     __truediv__, __rtruediv__ = _operator(np.divide), _operator(np.divide, True)
-    __mod__, __rpow__, _power = _operator(np.mod), _operator(np.power, True), _operator(np.power)
     __lt__ = _comparison(lambda a, b: a.trace.is_less(a, b, False))
     __le__ = _comparison(lambda a, b: a.trace.is_less(a, b, True))
     __gt__ = _comparison(lambda a, b: a.trace.is_less(b, a, False))
@@ -121,10 +126,8 @@ class Term:
     __ne__ = _comparison(lambda a, b: abs(a - b) > 0)  # type: ignore[assignment]
 
     def __pow__(self, exponent: Any) -> Any:
-        # NumPy takes the same two short cuts.
-        if isinstance(exponent, int | float) and exponent in (0.5, 2):
-            return self * self if exponent == 2 else self.sqrt()
-        return self._power(exponent)
+        """Only these two powers are rounded alike for a number and for an array."""
+        return self * self if exponent == 2 else self.sqrt() if exponent == 0.5 else NotImplemented
 
     def __neg__(self) -> Term:
         return self.trace.apply(np.multiply, self, -1)

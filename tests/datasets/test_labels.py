@@ -6,6 +6,7 @@ import pytest
 
 import neuralrft as nr
 from neuralrft.beliefs import propagate, sense
+from neuralrft.datasets import observing
 from neuralrft.engines import compiled
 from neuralrft.engines.inputs import decode_inputs
 from neuralrft.tracing.tape import Tape
@@ -194,15 +195,24 @@ def test_a_set_names_the_lesions_of_its_network():
         nr.dataset("transform", trials=5, network=damaged)
 
 
-@pytest.mark.parametrize("absent", [{}, {"neck": 0.3, "seen_hand": 0.3, "felt_joints": 0.2}])
-def test_compiled_labels_are_the_plain_ones(monkeypatch, absent):
+@pytest.mark.filterwarnings("ignore:on .* trials the counts do not determine")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"absent": {"neck": 0.3, "seen_hand": 0.3, "felt_joints": 0.2}},
+        # Noise takes a few of these hands out of reach, which gives NaN.
+        {"parameters": {"transform_var": 25_000}, "network": {"input_spikes": 60}},
+    ],
+)
+def test_compiled_labels_are_the_plain_ones(monkeypatch, options):
     replays, sets, run = [], [], Tape.run
     monkeypatch.setattr(Tape, "run", lambda *given: replays.append(1) or run(*given))
-    # A copy, which has no tapes from other tests.
-    model = replace(nr.load_model("head-roll"))
     for patience in (np.inf, 0):
         assert not replays
         monkeypatch.setattr(compiled, "PATIENCE", patience)
-        sets.append(nr.dataset(model, trials=40_000, absent=absent))
+        monkeypatch.setattr(observing._mixed, "_forms", {})
+        sets.append(nr.dataset("head-roll", trials=40_000, **options))
     assert replays
     assert sets[0].identical(sets[1])
+    assert sets[0]["determined"].all() == ("parameters" not in options)

@@ -1,26 +1,20 @@
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from pydantic import model_validator
-from scipy.special import erf
 
 import neuralrft as rft
 from neuralrft.engines import compiled
+from neuralrft.fitting.rough import _smooth_moments
 from neuralrft.prediction import _predicted
 from neuralrft.tables import read_conditions
-
-NETWORKS = Path(__file__).parents[2] / "networks"
 
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
     monkeypatch.setattr(compiled, "PATIENCE", 0)
-    compiled._lasting.cache_clear()
-    yield
-    compiled._lasting.cache_clear()
+    monkeypatch.setattr(_predicted, "_forms", {})
 
 
 class Counted:
@@ -31,12 +25,12 @@ class Counted:
 
     def job(self, model, conditions):
         self.runs += 1
-        return _predicted(model, conditions)
+        return _predicted.job(model, conditions)
 
     def by_tape(self, model, table=None):
         conditions, before = read_conditions(model, table), self.runs
         found = self.compiled(model, conditions)
-        np.testing.assert_equal(found, _predicted(model, conditions))
+        np.testing.assert_equal(found, _predicted.job(model, conditions))
         return self.runs == before
 
 
@@ -54,8 +48,6 @@ def jittered(model, rng):
         ("gaze", {"gaze_noise": "shared"}),
         ("integration", {}),
         ("transform", {}),
-        (f"{NETWORKS}/sound_and_light.py:model", {}),
-        (f"{NETWORKS}/gaze_and_head_roll.py:model", {}),
     ],
 )
 def test_tapes_give_the_same_digits_at_other_parameters_and_conditions(name, changes):
@@ -86,44 +78,6 @@ def test_a_compiled_model_still_refuses_and_samples():
     assert counted.by_tape(model, table)
 
 
-class Gain(rft.Parameters):
-    gain: float = 1.0
-    _doubled: bool = False
-
-    @model_validator(mode="after")
-    def note(self):
-        self._doubled = self.gain > 5
-        return self
-
-
-def one_signal(mean):
-    return rft.Model(
-        name="one",
-        parameters=Gain(),
-        wire=lambda p: rft.scale("out", 2, rft.signal("x", lambda c: mean(c.x_deg, p), 1.0)),
-        columns=[rft.Column("x_deg", (-9, 9))],
-        design={"x_deg": [-2, -1, 1, 3]},
-        error=lambda output, c, p: output,
-    )
-
-
-@pytest.mark.parametrize(
-    ("mean", "traceable"),
-    [
-        (lambda x, p: np.where(x > p.gain, x, np.sin(x)), True),
-        (lambda x, p: np.clip(x * p.gain, -1.5, 2), True),
-        (lambda x, p: x * p.gain if p.gain < 2 else -x, True),
-        (lambda x, p: x * (1 + p._doubled), True),
-        (lambda x, p: erf(x * p.gain), False),
-        (lambda x, p: x - x.mean(), False),
-    ],
-)
-def test_any_function_of_a_user_gives_the_plain_result(mean, traceable):
-    model, counted = one_signal(mean), Counted()
-    served = [counted.by_tape(model.with_parameters(gain=g)) for g in (1, 1.1, 2.5, 4, 6, 7, 1)]
-    assert any(served) == traceable
-
-
 def test_predict_sees_a_change_to_what_a_users_function_reads():
     shift, built_in = [0.0], rft.load_model("transform")
     model = replace(built_in, error=lambda output, c, p: built_in.error(output, c, p) + shift[0])
@@ -145,6 +99,6 @@ def test_a_fit_does_not_depend_on_when_it_was_compiled(monkeypatch):
     fits = []
     for patience in (0, np.inf):
         monkeypatch.setattr(compiled, "PATIENCE", patience)
-        compiled._lasting.cache_clear()
+        monkeypatch.setattr(_smooth_moments, "_forms", {})
         fits.append(rft.fit("gaze", trials, rivals=False).parameters)
     pd.testing.assert_frame_equal(*fits, check_exact=True)

@@ -16,7 +16,7 @@ STEPS = [
     lambda a, b: 0 * a + 1 * b - 0,
     lambda a, b: 2 - a * np.float64(0.3),
     lambda a, b: -(np.abs(a) ** 0.5),
-    lambda a, b: np.rint(3 * a) % 2,
+    lambda a, b: np.rint(3 * a) / 3,
     lambda a, b: np.tanh(a),
     lambda a, b: np.cos(a),
     lambda a, b: np.hypot(a, b),
