@@ -62,14 +62,17 @@ def run(quick: bool) -> list[dict[str, Any]]:
         rng = np.random.Generator(np.random.SFC64(0))
         return np.hstack([monte_carlo(part, model.parameters, rng) for part in parts])
 
-    gains = iter(np.linspace(1.0, 1.1, 1000))
+    gains = iter(np.linspace(1.0, 1.1, 2000))
+    rng = np.random.default_rng(0)
+    scattered = {name: rng.uniform(min(v), max(v), len(v)) for name, v in model.design.items()}
 
-    def ours() -> pd.DataFrame:
+    def ours(conditions: Any = None) -> pd.DataFrame:
         """With new parameters each time, as in a search."""
-        return rft.predict("head-roll", parameters={"head_gain": next(gains)})
+        changed = {"head_gain": next(gains)}
+        return rft.predict("head-roll", conditions=conditions, parameters=changed)
 
     (first,) = race(ours, repeats=PATIENCE - 2)
-    (later,) = race(ours, repeats=3 if quick else 800)
+    later, unordered = race(ours, lambda: ours(scattered), repeats=3 if quick else 800)
     (baseline,) = race(sampled, repeats=1 if quick else 10)
     found = rft.predict(model, conditions=reference)[["mean_error_deg", "sd_error_deg"]]
     misses = (abs(values - exact).max() for values in (found.to_numpy().T, sampled()))
@@ -77,11 +80,6 @@ def run(quick: bool) -> list[dict[str, Any]]:
     job, name = "analytic head-roll, 360 conditions", "1,000 samples each in NumPy"
     return [
         row(job, name, [later, baseline], 100, note),
-        row(
-            f"the same, in its first {PATIENCE} calls",
-            name,
-            [first, baseline],
-            None,
-            "not compiled",
-        ),
+        row("the same, at random conditions", name, [unordered, baseline], None),
+        row(f"the same, in its first {PATIENCE} calls", name, [first, baseline], None),
     ]

@@ -73,7 +73,8 @@ class Tape:
                 for code, calls in self._stages:
                     _execute(code, rows)
                     for function, targets, sources in calls:
-                        rows[targets] = function(*rows.take(sources, axis=0))
+                        args, index = _changes(rows, sources)
+                        _spread(function(*args), index, targets, rows)
             found[:, at : at + _SLAB] = rows[self._results, :cases]
         return found[1:], found[0] == 0
 
@@ -109,6 +110,33 @@ def _stages(terms: Sequence[Term]) -> Iterator[tuple[list[Term], dict[np.ufunc, 
         needed = (arg for alike in due.values() for term in alike for arg in term.args)
         yield list(_inputs_first(needed, done)), due
     yield list(_inputs_first(terms, done)), {}
+
+
+@njit(cache=True, nogil=True)
+def _changes(rows: Array, sources: Array) -> tuple[Array, Array]:
+    """One or two arguments from the rows `sources` (arguments, terms), and where each case's are.
+
+    A case that repeats the one before is left out. In a factorial design most do, and without
+    AVX-512 NumPy takes as long for one tangent as we do for a hundred products.
+    """
+    bits, (_, terms), cases = rows.view(np.int64), sources.shape, rows.shape[1]
+    args, index, n = np.empty((2, terms * cases), np.int64), np.empty((terms, cases), np.uint32), -1
+    for k in range(terms):
+        first, second = bits[sources[0, k]], bits[sources[-1, k]]
+        a, b = ~first[0], second[0]
+        for i in range(cases):
+            n += (first[i] != a) | (second[i] != b)
+            a, b, at = first[i], second[i], np.uint64(n)
+            args[0, at], args[1, at], index[k, i] = a, b, at
+    return args.view(np.float64)[: len(sources), : n + 1], index
+
+
+@njit(cache=True, nogil=True)
+def _spread(values: Array, index: Array, targets: Array, rows: Array) -> None:
+    for k in range(len(targets)):
+        row = rows[targets[k]]
+        for i in range(len(row)):
+            row[i] = values[index[k, i]]
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

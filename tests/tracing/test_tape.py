@@ -34,15 +34,17 @@ def record(function, *values):
 @given(
     st.lists(st.tuples(st.sampled_from(STEPS), st.integers(), st.integers()), max_size=25),
     st.sampled_from([1, 7, 8, 512, 1100]),
+    st.tuples(st.integers(1, 4), st.integers(1, 4)),
 )
-def test_a_tape_computes_what_numpy_does(program, cases):
+def test_a_tape_computes_what_numpy_does(program, cases, repeats):
     def function(*values):
         values = list(values)
         for step, a, b in program:
             values.append(step(values[a % len(values)], values[b % len(values)]))
         return values[::2]
 
-    columns = np.random.default_rng(0).uniform(-1, 1, (2, cases))
+    rng = np.random.default_rng(0)
+    columns = np.array([rng.uniform(-1, 1, cases).repeat(n)[:cases] for n in repeats])
     found, passed = record(function, 0.1, 0.2, 0.3).run([0.7], columns)
     assert passed.all()
     assert np.array_equal(found, function(*columns, np.full(cases, 0.7)))
