@@ -1,6 +1,7 @@
 """Circuits that users write: unusual ones run correctly, and mistakes are named."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pytest
@@ -107,6 +108,19 @@ def test_a_parameter_called_motor_var_is_the_motor_noise():
 
     table = rft.predict(model(rft.add("sum", cue("a"), cue("b")), parameters=Noise()))
     np.testing.assert_allclose(table.sd_error_deg, 3)
+
+
+def test_parameters_with_a_cached_property_can_be_changed():
+    class Noise(rft.Parameters):
+        motor_sd: float = 3
+
+        @cached_property
+        def motor_var(self):
+            return self.motor_sd**2
+
+    mine = model(rft.add("sum", cue("a"), cue("b")), parameters=Noise())
+    for changes, var in [({}, 9), ({"motor_sd": 4}, 16)]:
+        np.testing.assert_allclose(rft.predict(mine, parameters=changes).sd_error_deg ** 2, 2 + var)
 
 
 def test_optional_cues_widen_the_network():
