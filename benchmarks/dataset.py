@@ -27,6 +27,7 @@ TRIALS = {
     "head-roll": 1_000_000,
 }
 TARGET = 3.0
+RUNS = 4
 # The baseline works in batches that stay in the processor's cache.
 BATCH = 1024
 # Seconds after which freed memory has gone back to the host.
@@ -75,7 +76,7 @@ def cpu_seconds(write: Callable[[Path], object], pause: float = 0) -> float:
 
 
 def measure(model: str, quick: bool) -> list[dict]:
-    trials = TRIALS[model] // (20 if quick else 1)
+    trials, runs = (TRIALS[model] // 20, 1) if quick else (TRIALS[model], RUNS)
 
     def ours(path: Path) -> xr.Dataset:
         return nr.dataset(model, trials=trials, out=path)
@@ -83,8 +84,8 @@ def measure(model: str, quick: bool) -> list[dict]:
     with tempfile.TemporaryDirectory() as folder:
         data = ours(Path(folder) / "set.zarr")
         baseline = numpy_baseline(model, data)
-        (baseline_s,) = race(lambda: baseline(Path(folder) / "raw"), repeats=1 if quick else 3)
-    ours_s = min(cpu_seconds(ours) for _ in range(1 if quick else 8))
+        (baseline_s,) = race(lambda: baseline(Path(folder) / "raw"), repeats=runs)
+    ours_s = min(cpu_seconds(ours) for _ in range(runs))
     name = "NumPy's poisson, saved raw, no labels"
     note = f"{trials:,} trials of {data.sizes['neuron']} neurons"
     rows = [row(f"dataset {model}, to Zarr", name, [ours_s, baseline_s], TARGET, note)]
