@@ -86,18 +86,22 @@ class Sampling:
             }
         )
         if self.absent:
-            for i, rng in enumerate(rngs):
-                self._drop_cues(conditions.take(slice(i * BLOCK, (i + 1) * BLOCK)), rng)
+            self._drop_cues(conditions, rngs)
         return conditions
 
-    def _drop_cues(self, conditions: Conditions, rng: np.random.Generator) -> None:
+    def _drop_cues(self, conditions: Conditions, rngs: list[np.random.Generator]) -> None:
         """Zero some reliabilities in place, drawing again wherever too few cues would be left."""
         rows = np.arange(len(conditions))
+        circuit, best = self.model.circuit, self.model.optimal_circuit
         for _ in range(_REDRAWS):
-            tried = conditions.take(rows)
+            tried, sizes = conditions.take(rows), np.bincount(rows // BLOCK, minlength=len(rngs))
             for name, chance in self.absent.items():
-                tried.columns[name + _SUFFIX] *= rng.random(len(rows)) >= chance
-            ok = self.determined(tried)
+                draws = [rng.random(size) for rng, size in zip(rngs, sizes, strict=True)]
+                tried.columns[name + _SUFFIX] *= np.concatenate(draws) >= chance
+            ok = _determined(circuit, senses := sense(circuit, tried))
+            # The model observer may lean on a prior where the optimal one has lost its answer.
+            if best and (lost := ok & ~_determined(best, senses)).any():
+                ok[lost] = ~_determined(best, sense(best, conditions.take(rows[lost])))
             for name in self.absent:
                 conditions.columns[name + _SUFFIX][rows[ok]] = tried.columns[name + _SUFFIX][ok]
             rows = rows[~ok]
@@ -105,10 +109,9 @@ class Sampling:
                 return
         tried.require(ok, "too few cues are left to determine the output; make fewer absent")
 
-    def determined(self, conditions: Conditions) -> Array:
-        circuit = self.model.circuit
-        present = propagate(circuit, sense(circuit, conditions))[OUTPUT].present
-        return np.asarray(present.all(axis=0))
+
+def _determined(circuit: Circuit, senses: Mapping[str, Belief]) -> Array:
+    return np.asarray(propagate(circuit, senses)[OUTPUT].present.all(axis=0))
 
 
 def plan_sampling(
@@ -150,7 +153,7 @@ def plan_sampling(
     chances = {name: _chance(name, absent[name]) for name in signals if name in absent}
     for name, chance in chances.items():
         without = Conditions(probe.columns | {name + _SUFFIX: np.zeros(len(probe))})
-        if chance and not sampling.determined(without).any():
+        if chance and not _determined(model.circuit, sense(model.circuit, without)).any():
             raise InputError(f"{name!r} cannot be absent: nothing else determines the output")
     return replace(sampling, absent={name: chance for name, chance in chances.items() if chance})
 

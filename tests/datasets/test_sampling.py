@@ -87,6 +87,13 @@ def test_time_bins_and_layers_belong_to_the_same_trials():
     assert data["output.field_activity"].max() > 0
 
 
+def test_absent_cues_leave_both_observers_an_answer():
+    signals = [node.name for node in nr.load_model("gaze").circuit.signals]
+    data = nr.dataset("gaze", trials=2000, absent=dict.fromkeys(signals, 0.3))
+    assert all((data[f"{name}_reliability"] == 0).any() for name in signals)
+    assert np.isfinite(data["optimal_mean"]).all() and np.isfinite(data["output_mean"]).all()
+
+
 def test_layers_that_absent_cues_would_push_out_of_range_are_not_recorded():
     options = {"trials": 10, "absent": {"felt_hand": 0.3}, "record": "output"}
     with pytest.raises(nr.InputError, match="narrower range"):
