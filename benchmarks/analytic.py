@@ -15,6 +15,8 @@ REFERENCE = Path(__file__).parents[1] / "tests" / "reference" / "head_roll.csv"
 SAMPLES = 1000
 # The baseline works on a few conditions at a time, which stay in the processor's cache.
 BATCH = 12
+# So many of our calls are timed together, since the best of short times would flatter us.
+CALLS = 100
 
 
 def monte_carlo(c: pd.DataFrame, p: Any, rng: np.random.Generator) -> np.ndarray:
@@ -62,7 +64,7 @@ def run(quick: bool) -> list[dict[str, Any]]:
         rng = np.random.Generator(np.random.SFC64(0))
         return np.hstack([monte_carlo(part, model.parameters, rng) for part in parts])
 
-    gains = iter(np.linspace(1.0, 1.1, 2000))
+    gains = iter(np.linspace(1.0, 1.1, 10_000))
     rng = np.random.default_rng(0)
     scattered = {name: rng.uniform(min(v), max(v), len(v)) for name, v in model.design.items()}
 
@@ -72,8 +74,13 @@ def run(quick: bool) -> list[dict[str, Any]]:
         return rft.predict("head-roll", conditions=conditions, parameters=changed)
 
     (first,) = race(ours, repeats=PATIENCE - 2)
-    later, unordered = race(ours, lambda: ours(scattered), repeats=3 if quick else 800)
-    (baseline,) = race(sampled, repeats=1 if quick else 10)
+    later, unordered, baseline = race(
+        lambda: [ours() for _ in range(CALLS)],
+        lambda: [ours(scattered) for _ in range(CALLS)],
+        sampled,
+        repeats=1 if quick else 30,
+    )
+    later, unordered = later / CALLS, unordered / CALLS
     found = rft.predict(model, conditions=reference)[["mean_error_deg", "sd_error_deg"]]
     misses = (abs(values - exact).max() for values in (found.to_numpy().T, sampled()))
     note = "largest error {:.3f}° against {:.2f}°".format(*misses)

@@ -50,3 +50,12 @@ def test_visual_weight_of_the_hand(readout, weights):
     )
     found = rft.predict("gaze", conditions=cells, parameters={"readout": readout})
     np.testing.assert_allclose(found.visual_weight_hand, weights, atol=0.006)
+
+
+@pytest.mark.parametrize("model", ["head-roll", "gaze"])
+def test_editing_a_prediction_leaves_the_next_alone(model):
+    expected, edited = rft.predict(model).copy(), rft.predict(model)
+    expected.columns = list(expected.columns)
+    edited.columns.values[0], edited.columns.name = "renamed", "kind"
+    edited.iloc[:, -1] = 0.0
+    pd.testing.assert_frame_equal(rft.predict(model), expected)
