@@ -45,6 +45,16 @@ def test_arm_kinematics_and_their_inverses_cancel(x, y, dx, dy):
     np.testing.assert_allclose(arm.hand(q + 1e-5 * step), (x + 1e-5 * dx, y + 1e-5 * dy), atol=1e-7)
 
 
+@pytest.mark.parametrize("distance", [149, 151, 400, 749, 751])
+@pytest.mark.parametrize("angle", [-179, -136, -134, -90, 0, 30, 134, 136, 180])
+def test_the_arm_reaches_a_ring_less_the_quarter_behind_it(distance, angle):
+    arm, (x, y) = Arm(), rotate((0, distance), angle)
+    hand = arm.shoulder_x_mm + x, arm.shoulder_y_mm + y
+    assert arm.reaches(hand) == (150 < distance < 750 and abs(angle) < 135)
+    if arm.reaches(hand):
+        assert np.degrees(arm.joints(hand)[0]) == pytest.approx(angle, abs=1e-10)
+
+
 @quick
 @given(gaussians(), gaussians(), gaussians())
 def test_the_order_of_integration_does_not_matter(a, b, c):

@@ -24,8 +24,8 @@ from neuralrft.runs import Ranges
 
 _CHUNK_BYTES = 64 * 2**20
 _CHUNK_BLOCKS = 16
-#: Trials made at a time. So few stay in the processor's cache.
-_PIECE = 4 * BLOCK
+#: Trials made at a time: enough to spread the cost of each call, and few enough for the cache.
+_PIECE = 8 * BLOCK
 _NARROW_BYTES = 64
 _FILE_BYTES = 4096
 _CODEC = Zstd(level=1)

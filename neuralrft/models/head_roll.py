@@ -102,9 +102,7 @@ def wire(p: HeadRollParameters) -> Node:
     reach = transform(
         "reach_body", lambda v, a: rotate(v, -a), subtract("reach_ret", goal, x), theta
     )
-    return transform(
-        "command", p.joint_step, q, reach, true=lambda c: p.joint_step(posture(c), target(c, p))
-    )
+    return transform("command", p.joint_step, q, reach)
 
 
 def error(command: Array, c: Conditions, p: HeadRollParameters) -> Array:

@@ -1,5 +1,6 @@
 """Recorded arithmetic as a list of steps, each of which runs over many cases at once."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
@@ -57,25 +58,23 @@ class Tape:
         self._results = np.array([0, *(row[id(term)] for term in outputs)])
         self._height = next(fresh)
 
+    @np.errstate(all="ignore")
     def run(self, shared: Sequence[float], columns: Array) -> tuple[Array, Array]:
         """The outputs (outputs, cases), and which cases they are right for.
 
         The variables are `columns` (variables, cases), and then the values that all cases share.
         """
-        same = np.concatenate([shared, self._constants])[:, None]
-        found = np.empty((len(self._results), columns.shape[1]))
-        for at in range(0, found.shape[1], _SLAB):
-            own = columns[:, at : at + _SLAB]
-            (given, cases), rows = own.shape, _aligned(self._height, own.shape[1])
-            rows[0], rows[1 : 1 + given] = 0, own[:, :1]
-            rows[1 : 1 + given, :cases], rows[1 + given :][: len(same)] = own, same
-            with np.errstate(all="ignore"):
-                for code, calls in self._stages:
-                    _execute(code, rows)
-                    for function, targets, sources in calls:
-                        args, index = _changes(rows, sources)
-                        _spread(function(*args), index, targets, rows)
-            found[:, at : at + _SLAB] = rows[self._results, :cases]
+        same, cases = np.concatenate([shared, self._constants]), columns.shape[1]
+        found = np.empty((len(self._results), cases))
+        rows = _aligned(self._height, math.ceil(cases / math.ceil(cases / _SLAB)))
+        for at in range(0, cases, rows.shape[1]):
+            _load(columns, at, same, rows)
+            for code, calls in self._stages:
+                _execute(code, rows)
+                for function, targets, sources in calls:
+                    args, index = _changes(rows, sources)
+                    _spread(function(*args), index, targets, rows)
+            _unload(rows, self._results, at, found)
         return found[1:], found[0] == 0
 
 
@@ -110,6 +109,27 @@ def _stages(terms: Sequence[Term]) -> Iterator[tuple[list[Term], dict[np.ufunc, 
         needed = (arg for alike in due.values() for term in alike for arg in term.args)
         yield list(_inputs_first(needed, done)), due
     yield list(_inputs_first(terms, done)), {}
+
+
+@njit(cache=True, nogil=True)
+def _load(columns: Array, at: int, same: Array, rows: Array) -> None:
+    """Start a slab at case `at`. Spare cases repeat its first."""
+    rows[0] = 0
+    for k in range(len(columns)):
+        own, row = columns[k, at : at + rows.shape[1]], rows[1 + k]
+        for i in range(len(own)):
+            row[i] = own[i]
+        row[len(own) :] = own[0]
+    for k in range(len(same)):
+        rows[1 + len(columns) + k] = same[k]
+
+
+@njit(cache=True, nogil=True)
+def _unload(rows: Array, results: Array, at: int, found: Array) -> None:
+    for k in range(len(results)):
+        own, row = found[k, at : at + rows.shape[1]], rows[results[k]]
+        for i in range(len(own)):
+            own[i] = row[i]
 
 
 @njit(cache=True, nogil=True)
