@@ -15,7 +15,7 @@ from neuralrft.engines.spiking.simulator import Simulator
 from neuralrft.network.layers import TONIC, Network
 
 # A batch is large enough to hide Brian2's cost for each step, and its synapses stay in the cache.
-_BATCH_NEURONS, _BATCH_SYNAPSES = 400_000, 800_000
+_BATCH_NEURONS, _BATCH_SYNAPSES = 800_000, 800_000
 # A call of Brian2 is long enough to hide its set-up, and monitors a bounded number of spikes.
 _CALL_NEURON_STEPS, _CALL_SPIKES = 5 * 10**9, 3_000_000
 
@@ -72,7 +72,7 @@ def respond(
         for name in spikes.keys() - given.keys():
             units = network.slices[name]
             edges = parts.first_neuron[units.start : units.stop + 1] - parts.input_neurons
-            by_unit = np.add.reduceat(fired[: edges[-1]], edges[:-1])
+            by_unit = np.add.reduceat(fired[edges[0] : edges[-1]], edges[:-1] - edges[0])
             spikes[name][done : done + fired.shape[1]] = by_unit.T
         done, inner, most = done + fired.shape[1], inner + int(fired.sum()), max(most, fired.max())
 

@@ -32,7 +32,7 @@ class Anatomy:
     reads: Array  # (3, units); a sum's gain and pool are the dendrite that stays at 1
     traces: int  # dendrites with synapses; then comes the one that stays at 1, then the bumps
     bumps: Array  # (3, sharpening units): the first drive, the pool, and the place in the layer
-    upstream: Array  # of each segment: the one before it, or else the last, which stays empty
+    downstream: Array  # of each segment: the one after it, or else the last, which has no synapse
     pre: Array  # of each synapse: its segment, dendrite and weight
     post: Array
     weight: Array
@@ -82,7 +82,7 @@ def anatomy(network: Network) -> Anatomy:
     depth = np.repeat(list(depths.values()), sizes)
     source = np.repeat(np.arange(network.units), np.diff(wired.starts))
     delay = np.repeat(list(depths.values()), end - drive)[wired.targets] - depth[source] - 1
-    pre, upstream = _axons(network.units, source, delay)
+    pre, downstream = _axons(network.units, source, delay)
     spikes = np.repeat([layer.spikes for layer in layers], sizes)
     input_units = sum(layer.size for layer in layers if not layer.drive)
     return Anatomy(
@@ -94,7 +94,7 @@ def anatomy(network: Network) -> Anatomy:
         reads=reads,
         traces=int(constant),
         bumps=bumps,
-        upstream=upstream,
+        downstream=downstream,
         pre=pre,
         post=wired.targets,
         weight=wired.weights / spikes[source],
@@ -104,11 +104,13 @@ def anatomy(network: Network) -> Anatomy:
 
 
 def _axons(units: int, source: Array, delay: Array) -> tuple[Array, Array]:
-    """The segment that each synapse lies on, given its unit and delay, and each one's upstream."""
+    """The segment that each synapse lies on, given its unit and delay, and each one's next."""
     pre, tip, upstream, count = source.copy(), np.arange(units), [], units
     for step in range(1, delay.max() + 1):
         longer = np.unique(source[delay >= step])
-        upstream.append(tip[longer])
+        upstream += tip[longer].tolist()
         tip[longer] = np.arange(count, count := count + len(longer))
         pre[delay == step] = tip[source[delay == step]]
-    return pre, np.concatenate([np.full(units, count), *upstream, [count]])
+    downstream = np.full(count + 1, count)
+    downstream[upstream] = np.arange(units, count)
+    return pre, downstream

@@ -46,9 +46,12 @@ charge : 1
 needed : 1  # by a neuron, to reach its threshold of 1
 """
 _UNIT_STEP = """
-wanted = int(pool > 1e-100) * share * gain * 0.5 * (drive + abs(drive)) / (abs(pool) + 1e-100)
-now = wanted * int(wanted < ceiling) + ceiling * int(wanted >= ceiling)
-charge = retained * charge + now - kept * level - 1e12 * int(t - onset > closes)
+heard = pool > 1e-100
+wanted = int(heard) * share * gain * 0.5 * (drive + abs(drive)) / (abs(pool) + 1e-100)
+within = wanted < ceiling
+now = wanted * int(within) + ceiling * int(not within)
+closed = t - onset > closes
+charge = retained * charge + now - kept * level - 1e12 * int(closed)
 needed = 1 - charge
 level = now
 """
@@ -171,11 +174,14 @@ class Circuitry:
         return group
 
     def _axons(self) -> Any:
-        upstream = self._parts.upstream
-        links = {"behind": (None, "spikes", upstream)}
-        group = self._group("axons", len(upstream), _AXONS, links, threshold="spikes > 0", reset="")
-        group.run_regularly("entering = behind", when="groups", name="axons_advance")
-        group.run_regularly("spikes = entering", when="before_synapses", name="axons_fill")
+        downstream = self._parts.downstream
+        links = {"ahead": (None, "entering", downstream)}
+        group = self._group(
+            "axons", len(downstream), _AXONS, links, threshold="spikes > 0", reset="ahead += spikes"
+        )
+        group.run_regularly(
+            "spikes = entering; entering = 0", when="before_synapses", name="axons_fill"
+        )
         group.set_event_schedule("spike", when="before_synapses", order=1)
         return group
 

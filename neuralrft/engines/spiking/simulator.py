@@ -10,6 +10,7 @@ from neuralrft.engines.spiking import brian
 from neuralrft.engines.spiking.anatomy import anatomy
 from neuralrft.engines.spiking.circuitry import Circuitry
 from neuralrft.engines.spiking.trains import spike_trains
+from neuralrft.engines.spiking.turns import Turns, find_spikes, stagger
 from neuralrft.engines.streams import stream
 from neuralrft.errors import unknown
 from neuralrft.network.layers import Network
@@ -17,7 +18,7 @@ from neuralrft.network.layers import Network
 _FRESH = {
     "somas": ("count",),
     "units": ("level", "charge"),
-    "axons": ("spikes",),
+    "axons": ("entering",),
     "dendrites": ("slow",),
 }
 
@@ -40,10 +41,16 @@ class Simulator:
             self._built.expose()
         self.network, self._dt = self._built.network, self._built.dt
         self.duration = parts.period * self._dt
-        self._copies = np.diff(parts.first_neuron)[parts.input_units :]
-        unit_of = parts.unit_of[parts.input_neurons :]
-        ranks = np.arange(parts.input_neurons, len(parts.unit_of)) - parts.first_neuron[unit_of]
-        self._stagger = (ranks / np.repeat(self._copies, self._copies))[:, None]
+        first = parts.first_neuron[parts.input_units :] - parts.input_neurons
+        v, needed = self._built.state("somas", "v"), self._built.state("units", "needed")
+        self._turns = turns = Turns(first, v, np.zeros(needed.shape, np.uint32), needed.copy())
+        spikes = self.network["somas"].variables["_spikespace"].get_value()
+        self._skipping = brian.load().NetworkOperation(
+            lambda: find_spikes(needed, spikes, *turns), clock=self._built.clock, when="thresholds"
+        )
+        if not exposed:
+            self.network.add(self._skipping)
+            self._skip(True)
 
     def layer(self, name: str) -> Any:
         """The neurons of one layer, as a Brian2 subgroup."""
@@ -101,13 +108,21 @@ class Simulator:
         groups, now = {"generators": 0, "somas": self._parts.input_neurons}, self._now()
         monitors = [brian.load().SpikeMonitor(self.network[g], name=f"{g}_monitor") for g in groups]
         self.network.add(monitors)
+        self._skip(False)
         self.run(lambda _: None)
+        self._skip(True)
         self.network.remove(monitors)
         indices = [m.i[:] + n * self.lanes for m, n in zip(monitors, groups.values(), strict=True)]
         neuron, lane = np.divmod(np.concatenate(indices), self.lanes)
         steps = np.rint(np.concatenate([m.t_[:] for m in monitors]) / float(self._dt))
         turn, step = np.divmod(steps.astype(np.int64) - now, self._parts.period)
         return turn * self.lanes + lane, neuron, step
+
+    def _skip(self, wanted: bool) -> None:
+        """Test only the neurons that are due, if nothing but spikes moves them; or else all."""
+        somas, leaky = self.network["somas"], self.description.settings.leak_ms
+        self._skipping.active = wanted and not leaky and "lastspike" not in somas.variables
+        somas.thresholder["spike"].active = not self._skipping.active
 
     def _begin(self, first: int) -> tuple[Array, Array]:
         """Set the state for the round from trial `first`, and return its input neurons and steps.
@@ -117,17 +132,15 @@ class Simulator:
         parts, state, steps = self._parts, self._built.state, self.description.settings.steps
         first_neuron = parts.first_neuron[: parts.input_units + 1]
         bits = (parts.input_neurons * self.lanes).bit_length()
-        starts, keys = np.zeros((len(self._copies), self.lanes)), []
+        starts, keys = np.zeros(self._turns.top.shape), []
         for lane, trial in enumerate(self._trials[first : first + self.lanes]):
             rng = stream(self._seed, "spike times", trial)
-            starts[:, lane] = rng.random(len(self._copies))
+            starts[:, lane] = rng.random(len(starts))
             step, neuron = spike_trains(rng, self._counts[first + lane], first_neuron, steps)
             keys.append((step << bits) + neuron * self.lanes + lane)
             self.busiest = max(self.busiest, int(np.bincount(neuron).max(initial=0)))
 
-        # A unit's neurons start evenly staggered, so that they fire in turns.
-        offsets = np.repeat(starts / self._copies[:, None], self._copies, axis=0)
-        np.add(offsets, self._stagger, out=state("somas", "v"))
+        stagger(starts, *self._turns)
         for group, names in _FRESH.items():
             for name in names:
                 state(group, name)[:] = 0
@@ -137,7 +150,9 @@ class Simulator:
         self.network["units"].variables["onset"].set_value(self._built.clock.t_[:])
 
         late = parts.period + np.arange(self._room - sum(map(len, keys)))
-        ordered = np.concatenate([np.sort(np.concatenate(keys)), late << bits])
+        # The narrowest type sorts fastest.
+        narrow = np.concatenate(keys, dtype=np.min_scalar_type(steps << bits), casting="unsafe")
+        ordered = np.concatenate([np.sort(narrow), late << bits], dtype=np.int64)
         return ordered & (2**bits - 1), (ordered >> bits) + self._now()
 
     def _now(self) -> int:
