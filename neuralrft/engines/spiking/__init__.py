@@ -15,7 +15,7 @@ from neuralrft.engines.spiking.simulator import Simulator
 from neuralrft.network.layers import TONIC, Network
 
 # A batch is large enough to hide Brian2's cost for each step, and its synapses stay in the cache.
-_BATCH_NEURONS, _BATCH_SYNAPSES = 800_000, 800_000
+_BATCH_TRIALS, _BATCH_NEURONS, _BATCH_SYNAPSES = 256, 800_000, 800_000
 # A call of Brian2 is long enough to hide its set-up, and monitors a bounded number of spikes.
 _CALL_NEURON_STEPS, _CALL_SPIKES = 5 * 10**9, 3_000_000
 
@@ -27,7 +27,7 @@ def _lanes(network: Network) -> int:
     """How many trials run side by side."""
     parts = anatomy(network)
     neurons = len(parts.unit_of) - parts.input_neurons
-    return max(1, min(_BATCH_NEURONS // neurons, _BATCH_SYNAPSES // len(parts.pre)))
+    return max(1, min(_BATCH_TRIALS, _BATCH_NEURONS // neurons, _BATCH_SYNAPSES // len(parts.pre)))
 
 
 def trials_per_task(network: Network, monitored: bool = False) -> int:
