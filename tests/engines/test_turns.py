@@ -38,3 +38,12 @@ def test_skipping_gives_the_counts_of_brian2s_own_test(model, settings):
         found.append(np.hstack(rounds))
     assert found[0].sum() > 10_000
     np.testing.assert_array_equal(*found)
+
+
+def test_a_plain_network_still_fires_after_a_recorded_run():
+    built, rounds = rft.brian2_network("transform"), []
+    built.run_recorded()
+    run = plan_run(rft.load_model("transform"), "spiking", None, {}, 1, 0)
+    built.load(run.counts(range(1)), 0, range(1))
+    built.run(lambda counts: rounds.append(counts.sum()))
+    assert rounds[0] > 1000

@@ -44,13 +44,18 @@ class Simulator:
         first = parts.first_neuron[parts.input_units :] - parts.input_neurons
         v, needed = self._built.state("somas", "v"), self._built.state("units", "needed")
         self._turns = turns = Turns(first, v, np.zeros(needed.shape, np.uint32), needed.copy())
-        spikes = self.network["somas"].variables["_spikespace"].get_value()
-        self._skipping = brian.load().NetworkOperation(
-            lambda: find_spikes(needed, spikes, *turns), clock=self._built.clock, when="thresholds"
-        )
-        if not exposed:
+        somas = self.network["somas"].variables
+        self._skipping: Any = None
+        # Turns hold only if nothing but spikes moves a neuron, and none is kept from firing.
+        if not (exposed or description.settings.leak_ms or "lastspike" in somas):
+            spikes = somas["_spikespace"].get_value()
+            self._skipping = brian.load().NetworkOperation(
+                lambda: find_spikes(needed, spikes, *turns),
+                clock=self._built.clock,
+                when="thresholds",
+            )
             self.network.add(self._skipping)
-            self._skip(True)
+        self._skip(True)
 
     def layer(self, name: str) -> Any:
         """The neurons of one layer, as a Brian2 subgroup."""
@@ -119,10 +124,10 @@ class Simulator:
         return turn * self.lanes + lane, neuron, step
 
     def _skip(self, wanted: bool) -> None:
-        """Test only the neurons that are due, if nothing but spikes moves them; or else all."""
-        somas, leaky = self.network["somas"], self.description.settings.leak_ms
-        self._skipping.active = wanted and not leaky and "lastspike" not in somas.variables
-        somas.thresholder["spike"].active = not self._skipping.active
+        """Test only the neurons that are due; or else all, which lists their spikes in order."""
+        if self._skipping is not None:
+            self._skipping.active = wanted
+            self.network["somas"].thresholder["spike"].active = not wanted
 
     def _begin(self, first: int) -> tuple[Array, Array]:
         """Set the state for the round from trial `first`, and return its input neurons and steps.
