@@ -78,14 +78,15 @@ def wire(p: HeadRollParameters) -> Node:
         x, y = rotate((point[0] + p.pivot_x_mm, point[1] + p.pivot_y_mm), angle_deg)
         return x - p.pivot_x_mm, y - p.pivot_y_mm
 
-    def posture(c: Conditions) -> Pair:
-        return p.joints(hand(c))
-
     mm = partial(signal, unit="mm")
     theta = head_angle(p)
     seen = mm("seen_hand", (0, 0), p.vision_var)
     felt = signal(
-        "felt_joints", lambda c: p.joints(felt_hand(c, p)), p.joint_var, unit="rad", true=posture
+        "felt_joints",
+        lambda c: p.joints(felt_hand(c, p)),
+        p.joint_var,
+        unit="rad",
+        true=lambda c: p.joints(hand(c)),
     )
     goal = mm("target", lambda c: rotate(target(c, p), c.head_roll_deg), p.target_var)
     n1, n2 = mm("noise_ret", (0, 0), p.transform_var), mm("noise_body", (0, 0), p.transform_var)

@@ -66,6 +66,7 @@ class Tape:
         """
         same, cases = np.concatenate([shared, self._constants]), columns.shape[1]
         found = np.empty((len(self._results), cases))
+        # Slabs of equal width, since the last runs at full width too.
         rows = _aligned(self._height, math.ceil(cases / math.ceil(cases / _SLAB)))
         for at in range(0, cases, rows.shape[1]):
             _load(columns, at, same, rows)

@@ -45,6 +45,7 @@ level : 1
 charge : 1
 needed : 1  # by a neuron, to reach its threshold of 1
 """
+# Brian2 branches on a comparison that has a name, and so spares the arithmetic on the other side.
 _UNIT_STEP = """
 heard = pool > 1e-100
 wanted = int(heard) * share * gain * 0.5 * (drive + abs(drive)) / (abs(pool) + 1e-100)

@@ -27,12 +27,11 @@ def _deal(
     step, neuron = np.empty((2, counts.sum()), dtype=np.int64)
     for spike in range(counts[0]):
         step[spike], neuron[spike] = spike, spike % first_neuron[1]
-    spike, most = counts[0], np.diff(first_neuron).max()
-    taken, fired = np.empty((most, steps), np.bool_), np.empty(most, np.int64)
+    spike = counts[0]
     for unit in range(1, len(counts)):
         copies = first_neuron[unit + 1] - first_neuron[unit]
-        if counts[unit]:
-            taken.reshape(-1)[: copies * steps], fired[:copies] = False, 0
+        taken = np.zeros((copies if counts[unit] else 0, steps), dtype=np.bool_)
+        fired = np.zeros(len(taken), dtype=np.int64)
         for _ in range(counts[unit]):
             copy, at = int(rng.random() * copies), int(rng.random() * steps)
             while fired[copy] == steps:
